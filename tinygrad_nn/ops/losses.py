@@ -1,0 +1,69 @@
+"""Each loss as one op, so that it is one node in a graph and has its textbook rule.
+
+`y` is the prediction, `z` its logits and `t` the target, all of one shape, and `n` is the
+number of samples. The functions in `nn.losses` check and align their arguments first.
+"""
+
+import numpy as np
+
+from tinygrad_nn.ops.elementwise import gate, sigmoid, softplus
+from tinygrad_nn.ops.neural import LOG_SOFTMAX, SOFTMAX
+from tinygrad_nn.ops.op import Array, Op
+
+_total = np.add.reduce
+
+
+def _weighted(t: Array, logs: Array) -> Array:
+    return gate(t * logs, t != 0)  # a class that is not the target counts 0, even against ln 0
+
+
+def _one_hot(ids: Array, *, classes: int, dtype: np.dtype[np.generic]) -> Array:
+    rows = (ids[..., None] == np.arange(classes)).astype(dtype)
+    if np.count_nonzero(rows) != ids.size:
+        stray = ids[~rows.any(-1)].flat[0]
+        raise ValueError(
+            f"class id {stray} is not one of the {classes} classes, "
+            f"which are the whole numbers from 0 to {classes - 1}"
+        )
+    return rows
+
+
+ONE_HOT = Op("one_hot", _one_hot, None)
+
+ABSOLUTE_ERROR = Op(
+    "absolute_error",
+    lambda y, t, *, n: _total(np.abs(y - t), None) / n,
+    lambda g, loss, y, t, *, n: g * np.sign(y - t) / n,
+    lambda g, loss, y, t, *, n: g * np.sign(t - y) / n,
+)
+SQUARED_ERROR = Op(
+    "squared_error",
+    lambda y, t, *, n: _total((y - t) ** 2, None) / (2 * n),
+    lambda g, loss, y, t, *, n: g * (y - t) / n,
+    lambda g, loss, y, t, *, n: g * (t - y) / n,
+)
+MSE_LOSS = Op(
+    "mse_loss",
+    lambda y, t, *, n: _total((y - t) ** 2, None) / n,
+    lambda g, loss, y, t, *, n: g * 2 * (y - t) / n,
+    lambda g, loss, y, t, *, n: g * 2 * (t - y) / n,
+)
+# The short rule, (P − T) / n, holds because each row of t sums to 1. So t is a constant here.
+CROSS_ENTROPY = Op(
+    "cross_entropy",
+    lambda z, t, *, n: 0 - _total(_weighted(t, LOG_SOFTMAX(z, axis=(z.ndim - 1,))), None) / n,
+    lambda g, loss, z, t, *, n: g * (SOFTMAX(z, axis=(z.ndim - 1,)) - t) / n,
+    None,
+)
+LOG_LOSS = Op(
+    "log_loss",
+    lambda y, t, *, n: 0 - _total(_weighted(t, np.log(y)), None) / n,
+    lambda g, loss, y, t, *, n: -g * gate(t / y, (t != 0) | (y != 0)) / n,
+    lambda g, loss, y, t, *, n: -g * np.log(y) / n,
+)
+BINARY_CROSS_ENTROPY = Op(
+    "binary_cross_entropy",
+    lambda z, t, *, n: _total(_weighted(t, softplus(-z)) + _weighted(1 - t, softplus(z)), None) / n,
+    lambda g, loss, z, t, *, n: g * (sigmoid(z) - t) / n,
+    lambda g, loss, z, t, *, n: -g * z / n,
+)

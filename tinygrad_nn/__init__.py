@@ -1,0 +1,73 @@
+"""An autograd engine on NumPy, for learning backpropagation, checking gradients and drawing graphs.
+
+The examples in this package's docstrings assume these imports:
+
+>>> import numpy as np
+>>> import tinygrad_nn as tn
+>>> from tinygrad_nn import Tensor, nn, optim
+>>> W = Tensor([[1.0], [2.0]], requires_grad=True)
+>>> (np.array([[3.0, 4.0]]) @ W).sum().backward()
+>>> W.grad
+array([[3.],
+       [4.]])
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tinygrad_nn import nn, optim
+from tinygrad_nn.engine.mistakes import BroadcastWarning
+from tinygrad_nn.engine.mode import no_grad
+from tinygrad_nn.engine.nonfinite import NonFiniteWarning
+from tinygrad_nn.engine.tensor import Tensor
+from tinygrad_nn.engine.transforms import (
+    grad,
+    gradients,
+    hessian,
+    jacobian,
+    jvp,
+    value_and_grad,
+    vjp,
+)
+from tinygrad_nn.ops import functions as _functions
+from tinygrad_nn.ops.functions import *  # noqa: F403
+from tinygrad_nn.ops.op import Op
+from tinygrad_nn.ops.random import seed
+
+__version__ = "0.1.0"
+
+# These load on first use, so that importing the package loads nothing but NumPy.
+_LAZY: dict[str, str] = {}
+
+if TYPE_CHECKING:
+    pass
+
+__all__ = [
+    "BroadcastWarning",
+    "NonFiniteWarning",
+    "Op",
+    "Tensor",
+    "grad",
+    "gradients",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "nn",
+    "no_grad",
+    "optim",
+    "seed",
+    "value_and_grad",
+    "vjp",
+]
+__all__ += _functions.__all__
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

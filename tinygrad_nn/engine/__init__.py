@@ -1,0 +1,1 @@
+"""The graph and its gradients. Read `node`, `tensor` and `sweep`, in that order."""

@@ -1,0 +1,122 @@
+"""Keep graphs for as long as they can be drawn and explained, but do not let them pile up.
+
+Both rules work by taking a node's parents away. The node keeps its value, and what nobody
+else holds is then freed.
+"""
+
+import weakref
+from collections import deque
+from typing import Any, NamedTuple
+
+from tinygrad_nn.engine.mode import mode
+from tinygrad_nn.engine.node import Node
+from tinygrad_nn.ops.logic import detach
+
+_HISTORY_BYTES = 1 << 19
+_NODE_BYTES = 1 << 11  # counted for each node, so that a long history of scalars ends too
+_RECENT_PASSES = 8
+
+
+def _bytes(node: Node) -> int:
+    return _NODE_BYTES + int(getattr(node.value, "nbytes", 0))
+
+
+def _nearby(node: Node) -> list[Node]:
+    """List a node and its ancestors, or enough of them to exceed the history limit."""
+    found, seen = [node], {node}
+    for each in found:
+        if len(found) * _NODE_BYTES > _HISTORY_BYTES:
+            break
+        for parent in each.parents:
+            if parent not in seen:
+                seen.add(parent)
+                found.append(parent)
+    return found
+
+
+def limit_history(node: Node) -> None:
+    """Let a result that needs no gradient remember how it was made only while that is small."""
+    total, cuts_a_graph = 0, False
+    for parent in node.parents:
+        cuts_a_graph = cuts_a_graph or parent.requires_grad
+        if parent.requires_grad and parent.parents:
+            total += sum(map(_bytes, _nearby(parent)))
+        else:
+            total += _bytes(parent) + parent.history_bytes
+    if not mode.recording:
+        node.under_no_grad = True
+    # A mask such as `x > 0` is part of the computation that is being recorded.
+    is_mask = cuts_a_graph and mode.recording and node.op is not detach
+    if total <= _HISTORY_BYTES or is_mask:
+        node.history_bytes = total
+        return
+    owners: set[weakref.ref[Any]] = set()
+    for ancestor in _nearby(node):
+        owners.update(ancestor.forgotten or ())
+        if ancestor.requires_grad and ancestor.owner and ancestor.owner() is not None:
+            owners.add(ancestor.owner)
+    node.forgotten, node.parents = frozenset(o for o in owners if o() is not None), ()
+
+
+class Passes(NamedTuple):
+    """The backward passes that reached a leaf tensor while it had one value."""
+
+    number: int  # of the node with that value
+    passes: list["Pass"]
+
+
+class Pass:
+    """A backward pass. Its graph is released once a later pass finds its parameters changed."""
+
+    def __init__(self, order: list[Node]) -> None:
+        self._nodes = [*map(weakref.ref, order)]
+        # A parameter that was replaced, not changed, gets no later pass to notice.
+        _recent.append(self)
+        if len(_recent) > _RECENT_PASSES:
+            _recent.popleft()._release_if_orphaned(self)
+
+    def follow(self, earlier: Passes | None, leaf: Node, now: Node) -> Passes:
+        """Note that this pass reached `leaf`, whose tensor is at `now`, after `earlier` ones."""
+        if earlier is not None and earlier.number == now.number:
+            passes = earlier.passes
+            if len(passes) % 64 == 0:
+                passes[-64:] = [each for each in passes[-64:] if each._results()]
+            passes.append(self)
+            return earlier
+        for each in earlier.passes if earlier else ():
+            if each is not self and each._nodes:
+                each._release(self)
+        return Passes(leaf.number, [self])
+
+    def _results(self) -> list[Node]:
+        """List the nodes that are still held and still have parents, oldest first."""
+        return [node for ref in self._nodes if (node := ref()) and node.parents]
+
+    def _release(self, in_use: "Pass") -> None:
+        results, self._nodes = self._results(), []
+        if not results:
+            return
+        kept = {ref() for ref in in_use._nodes}
+        outdated: set[Node] = set()
+        for node in results:
+            if any(p in outdated or p.released or _has_changed(p) for p in node.parents):
+                outdated.add(node)
+        for node in outdated - kept:
+            node.parents, node.grad, node.released = (), None, True
+
+    def _release_if_orphaned(self, in_use: "Pass") -> None:
+        if self._nodes and (results := self._results()):
+            parents = {parent for node in results for parent in node.parents}
+            is_large = sum(_bytes(node) - _NODE_BYTES for node in parents) > 1 << 15
+            if is_large and any(p.requires_grad and p.owner and p.owner() is None for p in parents):
+                self._release(in_use)
+
+
+_recent: deque[Pass] = deque()
+
+
+def _has_changed(node: Node) -> bool:
+    if node.owner is None or not node.requires_grad:
+        return False
+    tensor = node.owner()
+    return tensor is None or tensor._current() is not node

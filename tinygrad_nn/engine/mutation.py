@@ -1,0 +1,162 @@
+"""Writing into Tensors as into NumPy arrays: `x += 1`, `x[0] = 5`, and through views.
+
+No array in the graph is ever written into. The write is an op like any other, and the
+tensor moves on to the node that it makes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.engine.mode import mode, recording
+from tinygrad_nn.engine.node import Node
+from tinygrad_nn.engine.state import Stateful
+from tinygrad_nn.ops import functions
+from tinygrad_nn.ops.index import ASSIGN, INDEX, assign, split_index
+from tinygrad_nn.ops.logic import STEP_UFUNCS
+from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, plain
+from tinygrad_nn.ops.shape import RESHAPE, TRANSPOSE
+
+VIEW_OPS = frozenset({INDEX, RESHAPE, TRANSPOSE})
+
+
+class View(NamedTuple):
+    """How a tensor that NumPy would make a view, such as `h[0]` or `h.T`, follows its base."""
+
+    base: "Mutable"
+    seen: Node  # the base's node when the view was last brought up to date
+    op: Op
+    settings: Settings
+
+
+def _in_place(op: Op, symbol: str) -> Callable[[Any, Array], Any]:
+    def update(self: "Mutable", other: Array) -> "Mutable":
+        self._check_writable(symbol)
+        result: Mutable = op(self, other)
+        if not isinstance(plain(self._node.value), np.ndarray) and self._node.owner is None:
+            return result  # NumPy's scalars do not change either: the variable is rebound
+        if result.shape != self.shape:
+            raise ValueError(
+                f"`{symbol}` cannot grow a tensor of shape {self.shape} to {result.shape}; "
+                f"write x = x {symbol[:-1]} y"
+            )
+        self._write(result.astype(self.dtype, copy=False) if self.dtype.kind == "f" else result)
+        return self
+
+    return update
+
+
+class Mutable(Stateful):
+    """The part of `Tensor` that can be written into."""
+
+    _view: View | None = None
+
+    __iadd__ = _in_place(functions.add, "+=")
+    __isub__ = _in_place(functions.subtract, "-=")
+    __imul__ = _in_place(functions.multiply, "*=")
+    __itruediv__ = _in_place(functions.divide, "/=")
+    __ipow__ = _in_place(functions.power, "**=")
+    __imod__ = _in_place(functions.remainder, "%=")
+    __imatmul__ = _in_place(functions.matmul, "@=")
+    __ifloordiv__ = _in_place(STEP_UFUNCS[np.floor_divide], "//=")
+    __iand__ = _in_place(STEP_UFUNCS[np.bitwise_and], "&=")
+    __ior__ = _in_place(STEP_UFUNCS[np.bitwise_or], "|=")
+    __ixor__ = _in_place(STEP_UFUNCS[np.bitwise_xor], "^=")
+
+    def __setitem__(self, where: Any, values: Array) -> None:
+        self._check_writable("[...] =")
+        if isinstance(values, Mutable) and values._view and values._view.base is self:
+            key, arrays = split_index(where)
+            if not arrays and values._view.settings == {"key": key}:
+                return  # `h[0] += 1` has already written through the view `h[0]`
+        self._write(assign(self, where, values))
+
+    def fill(self, value: Array) -> None:
+        """Set every element to `value`."""
+        self[...] = value
+
+    def _chain(self) -> list["Mutable"]:
+        """List this tensor, its base, that one's base, and so on."""
+        chain = [self]
+        while view := chain[-1]._view:
+            chain.append(view.base)
+        return chain
+
+    def _check_writable(self, how: str) -> None:
+        node = self._chain()[-1]._node
+        if mode.recording and node.requires_grad and node.owner is not None:
+            raise RuntimeError(
+                f"`{how}` would change a leaf that requires a gradient. To update a parameter, "
+                f"do it under `with tn.no_grad():` or on its `.data`. To compute with a changed "
+                f"version, start from `x = x.copy()`."
+            )
+
+    def _write(self, result: "Mutable") -> None:
+        """Take on the value of `result`. A view passes the change on to its base."""
+        *views, owner = self._chain()
+        for tensor in views:
+            assert tensor._view is not None
+            base, _, op, settings = tensor._view
+            if op is INDEX:
+                result = ASSIGN(base, result, **settings)
+            else:  # undoing a reshape or a transpose is just what its rule does
+                result = op.pull(0, result, tensor, [base], settings)
+        node = result._node
+        if not isinstance(node.value, Recorder):
+            node.value = np.asarray(node.value)  # stay an array, which aliases see change
+        if mode.recording and (node.requires_grad or not owner._node.requires_grad):
+            node.name = owner._node.name
+            owner._move_to(node)
+        else:
+            owner._overwrite(node.value)
+
+    def _become_view(
+        self, base: Array, op: Op, values: Sequence[Array], settings: Settings
+    ) -> None:
+        """Follow `base` from now on, if NumPy's result shares memory with it."""
+        value = plain(self._node.value)
+        is_view = len(values) == 1 and isinstance(value, np.ndarray)
+        if is_view and (op is not RESHAPE or np.may_share_memory(value, plain(values[0]))):
+            self._view, self._shared = View(base, base._node, op, settings), True
+
+    def _current(self) -> Node:
+        if self._view is None:
+            return super()._current()
+        *views, owner = self._chain()
+        node = owner._current()
+        for tensor in reversed(views):
+            view = tensor._view
+            assert view is not None
+            if view.seen is not node:
+                # A view that was taken under no_grad stays off the record, and no other does.
+                with recording(not tensor._node.under_no_grad):
+                    renewed = view.op(tensor._of(node), **view.settings)._node
+                renewed.name, renewed.position = tensor._node.name, tensor._node.position
+                tensor._node, tensor._view = renewed, view._replace(seen=node)
+            node = tensor._node
+        return node
+
+    @staticmethod
+    def _of(node: Node) -> "Mutable":
+        raise NotImplementedError
+
+    def _move_to(self, node: Node) -> None:
+        if self._view is not None:  # it gets a value of its own, so it stops following its base
+            self._view, self._shared = None, False
+        super()._move_to(node)
+
+    def _put(self, data: Array) -> None:
+        if self._view is None:
+            super()._put(data)
+        else:
+            with recording(False):
+                self[...] = data
+
+    def _lend(self) -> Array:
+        *views, owner = self._chain()
+        array = Stateful._lend(owner)
+        for tensor in reversed(views):
+            assert tensor._view is not None
+            array = tensor._view.op(array, **tensor._view.settings)
+        return array

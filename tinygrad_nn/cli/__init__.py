@@ -1,0 +1,1 @@
+"""The `tinygrad-nn` command line."""

@@ -1,0 +1,1 @@
+"""A recorded graph as people read it: with names, gradients and formulas."""

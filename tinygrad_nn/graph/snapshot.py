@@ -1,0 +1,109 @@
+"""A snapshot is a graph with its names, values and gradients, for diagrams and explanations."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Literal
+
+import numpy as np
+
+from tinygrad_nn.engine.node import Node, ancestors
+from tinygrad_nn.engine.sweep import Gradients, sweep
+from tinygrad_nn.engine.tensor import Tensor
+from tinygrad_nn.graph.naming import find_names
+from tinygrad_nn.ops.op import Array, Op, plain
+from tinygrad_nn.ops.probing import quiet
+
+Role = Literal["number", "data", "parameter", "result"]
+
+
+@dataclass(eq=False)
+class Entry:
+    """One node of a snapshot."""
+
+    index: int
+    node: Node
+    inputs: list["Entry"] = field(repr=False)
+    given_name: str | None  # what the user calls it; several entries may share one
+    name: str = ""  # unique in the snapshot, except that a number is named by its value
+    grad: Array = None
+    users: list[int] = field(default_factory=list)  # the index of each entry that uses it
+
+    @property
+    def op(self) -> Op | None:
+        """The op that made it from `inputs`, or None if it has none."""
+        return self.node.op if self.inputs else None
+
+    @property
+    def value(self) -> Array:
+        """The value that the forward pass saw. Never write into it."""
+        return plain(self.node.value)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the value."""
+        return np.shape(self.value)
+
+    @property
+    def role(self) -> Role:
+        """Whether it is a literal number, data, a leaf with a gradient, or an op's result."""
+        if self.inputs:
+            return "result"
+        if self.node.requires_grad:
+            return "parameter"
+        return "number" if type(self.value) in (int, float, bool) else "data"
+
+
+@dataclass
+class Snapshot:
+    """The entries in the order that they were computed, and those that were asked for."""
+
+    entries: list[Entry]
+    outputs: list[Entry]
+    gradients: Gradients  # of the first output, by node; empty if none were asked for
+
+
+def snapshot(outputs: Sequence[Tensor], *, gradients: bool) -> Snapshot:
+    """Capture the graph behind `outputs`.
+
+    The gradients are those of the first output alone. They come from a sweep of their own,
+    which runs no hooks and leaves every `.grad` as it is.
+    """
+    roots = [output._node for output in outputs]
+    order = ancestors(roots, constants=True)
+    names, found = find_names(order), _gradients(roots[0], order) if gradients else {}
+    entries: dict[Node, Entry] = {}
+    for index, node in enumerate(order):
+        inputs = [entries[parent] for parent in node.parents]
+        entries[node] = Entry(index, node, inputs, names.get(node), grad=found.get(node))
+        for entry in dict.fromkeys(inputs):
+            entry.users.append(index)
+    _name_uniquely(list(entries.values()), entries[roots[0]])
+    return Snapshot(list(entries.values()), [entries[root] for root in roots], found)
+
+
+def _gradients(root: Node, order: list[Node]) -> Gradients:
+    if not root.requires_grad:
+        return {}
+    given = root.differentiated and root.grad is not None and root.value.size != 1
+    seed = root.grad if given else np.ones(root.value.shape, root.value.dtype)
+    return quiet().run(sweep, order, {root: seed})
+
+
+def _name_uniquely(entries: list[Entry], output: Entry) -> None:
+    uses = Counter(entry.given_name for entry in entries)
+    taken = {name for name, n in uses.items() if n == 1}
+    counters: dict[str, Iterator[int]] = {}
+    for entry in entries:
+        if entry.role == "number":
+            entry.name = f"{entry.value:g}"
+        elif entry.given_name and uses[entry.given_name] == 1:
+            entry.name = entry.given_name
+        elif entry is output and not entry.given_name and not entry.shape and "L" not in uses:
+            entry.name = "L"
+        else:
+            stem = entry.given_name or {"data": "x", "parameter": "w"}.get(entry.role, "t")
+            numbers = counters.setdefault(stem, count(1))
+            entry.name = next(name for n in numbers if (name := f"{stem}_{n}") not in taken)
+            taken.add(entry.name)

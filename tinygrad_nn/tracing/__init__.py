@@ -1,0 +1,1 @@
+"""Run NumPy code on stand-ins that write down what it does."""

@@ -37,7 +37,23 @@ from tinygrad_nn.ops.random import seed
 __version__ = "0.1.0"
 
 # These load on first use, so that importing the package loads nothing but NumPy.
-_LAZY: dict[str, str] = {}
+_LAZY = {
+    "GradientError": "check",
+    "check_backward": "check",
+    "gradcheck": "check",
+    "draw": "viz",
+    "draw_matrices": "viz",
+    "draw_network": "viz",
+    "plot_decision_boundary": "viz",
+    "plot_gradient_flow": "viz",
+    "plot_loss": "viz",
+    "explain": "walkthrough",
+    "fit": "training",
+    "load": "training",
+    "save": "training",
+    "jit": "compiler",
+    "TraceError": "tracing.tracer",
+}
 
 if TYPE_CHECKING:
     pass

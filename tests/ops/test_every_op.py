@@ -127,7 +127,7 @@ def test_every_op_has_a_row():
     results = [sample.function(*sample.tensors())._node for sample in SAMPLES]
     used = {node.op for node in ancestors(results, constants=True)}
     # A random op has no one value, and all_finite is the engine's own check.
-    assert set(built_in_ops()) - used == {logic.all_finite, *RANDOM_OPS}
+    assert set(built_in_ops()) - used == {logic.ALL_FINITE, *RANDOM_OPS}
 
 
 def test_the_elementwise_ops_are_recognised():

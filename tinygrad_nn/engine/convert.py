@@ -13,17 +13,16 @@ _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "d
 
 def to_array(data: Any, dtype: Any = None, *, needs_float: bool = False) -> Array:
     """Copy `data` into an array of real numbers, or say why that cannot be done."""
-    if isinstance(data, Recorder) and data._level < 2:  # a tracer stands in for an array
-        array: Array = data
-    elif type(data) is np.ndarray:
-        array = data.copy("K")
+    if type(data) is np.ndarray:
+        array: Array = data.copy("K")
+    elif isinstance(data, Recorder) and data._level < 2:  # a tracer stands in for an array
+        array = data
     else:
         array = _from_python(data)
-    if dtype is not None:
-        _check_real(np.dtype(dtype))
     if array.dtype.kind not in "fiub":
         _check_real(array.dtype)
     if dtype is not None and array.dtype != dtype:
+        _check_real(np.dtype(dtype))
         array = array.astype(dtype)
     return array.astype(float) if needs_float and array.dtype.kind != "f" else array
 

@@ -6,7 +6,7 @@ else holds is then freed.
 
 import weakref
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.engine.node import Node
@@ -58,11 +58,8 @@ def limit_history(node: Node) -> None:
     node.forgotten, node.parents = frozenset(o for o in owners if o() is not None), ()
 
 
-class Passes(NamedTuple):
-    """The backward passes that reached a leaf tensor while it had one value."""
-
-    number: int  # of the node with that value
-    passes: list["Pass"]
+Passes = tuple[int, list["Pass"]]
+"""The number of a leaf's node, and the backward passes that reached it at that value."""
 
 
 class Pass:
@@ -77,16 +74,17 @@ class Pass:
 
     def follow(self, earlier: Passes | None, leaf: Node, now: Node) -> Passes:
         """Note that this pass reached `leaf`, whose tensor is at `now`, after `earlier` ones."""
-        if earlier is not None and earlier.number == now.number:
-            passes = earlier.passes
-            if len(passes) % 64 == 0:
-                passes[-64:] = [each for each in passes[-64:] if each._results()]
-            passes.append(self)
-            return earlier
-        for each in earlier.passes if earlier else ():
-            if each is not self and each._nodes:
-                each._release(self)
-        return Passes(leaf.number, [self])
+        if earlier is not None:
+            number, passes = earlier
+            if number == now.number:
+                if len(passes) % 64 == 0:
+                    passes[-64:] = [each for each in passes[-64:] if each._results()]
+                passes.append(self)
+                return earlier
+            for each in passes:
+                if each._nodes and each is not self:
+                    each._release(self)
+        return leaf.number, [self]
 
     def _results(self) -> list[Node]:
         """List the nodes that are still held and still have parents, oldest first."""

@@ -9,7 +9,7 @@ from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops.index import ASSIGN
 from tinygrad_nn.ops.op import Array, Op, Recorder
-from tinygrad_nn.ops.products import matmul
+from tinygrad_nn.ops.products import AFFINE, matmul
 from tinygrad_nn.origin import Position, assigned_name, line_of, user_position, warn_user
 from tinygrad_nn.origin.variables import live_variables
 
@@ -50,8 +50,8 @@ def explain_failure(error: Exception, op: Op, parents: Sequence[Node]) -> None:
     names, shapes = _operand_names(parents), [np.shape(parent.value) for parent in parents]
     listed = " and ".join(f"{n} of shape {s}" for n, s in zip(names, shapes, strict=True))
     reason = str(error).strip()
-    if isinstance(error, ValueError) and op is matmul:
-        reason = _matmul_fix(names, *shapes) or reason
+    if isinstance(error, ValueError) and op in (matmul, AFFINE):
+        reason = _matmul_fix(names[:2], *shapes[:2]) or reason
     elif isinstance(error, ValueError) and len(parents) == 2 and op.elementwise:
         reason = _broadcast_fix(names, *shapes) or reason
     error.args = (f"{op.name} failed on {listed}: {reason}\n  at {line_of(user_position())}",)
@@ -151,7 +151,7 @@ def check_rule_result(part: Array, node: Node, position: int) -> Array:
     """Accept a rule's result only if it has the input's shape, or one it was broadcast to."""
     assert node.op is not None
     shape = node.parents[position].value.shape
-    if isinstance(part, float | int):
+    if type(part) in (float, int):
         part = np.asarray(part)
     found = getattr(part, "shape", None)
     if found is not None:

@@ -4,12 +4,14 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ContextDecorator, contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from tinygrad_nn.origin import Position
 
 
-class Scope(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Scope:
     """One call of a module. Nodes remember it, so that diagrams can name and group them."""
 
     module: "weakref.ref[Any]"

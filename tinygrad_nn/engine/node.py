@@ -7,11 +7,10 @@ from operator import attrgetter
 from typing import Any
 
 from tinygrad_nn.engine.mode import Scope
-from tinygrad_nn.ops.op import Array, Op, Settings
+from tinygrad_nn.ops.op import NO_SETTINGS, Array, Op, Settings
 from tinygrad_nn.origin import Position
 
 _numbers = itertools.count()
-NO_SETTINGS: Settings = {}
 
 
 class Node:
@@ -21,13 +20,13 @@ class Node:
     Nodes point only to their parents, so a graph has no cycles and is freed when dropped.
     """
 
+    __slots__ = (
+        *("value", "requires_grad", "position", "op", "parents", "settings", "scope", "grad"),
+        *("number", "owner", "name", "hint", "hooks", "released", "__dict__", "__weakref__"),
+    )
+
     # What few nodes have. These defaults cost nothing when a node is made.
-    owner: "weakref.ref[Any] | None" = None  # the Tensor or array that a leaf came from
-    name: str | None = None  # given by the user
-    hint: str | None = None  # suggested by a layer, in case the user gives no name
-    hooks: Sequence[Callable[[Any], Any]] = ()
     differentiated = False  # backward was called on it
-    released = False  # its parents were let go: see `memory`
     under_no_grad = False
     history_bytes = 0
     forgotten: "frozenset[weakref.ref[Any]] | None" = None  # leaves behind a dropped history
@@ -50,6 +49,11 @@ class Node:
         self.settings = settings
         self.scope = scope
         self.grad: Array = None  # of a result, from the latest backward pass
+        self.owner: weakref.ref[Any] | None = None  # the Tensor or array that a leaf came from
+        self.name: str | None = None  # given by the user
+        self.hint: str | None = None  # suggested by a layer, in case the user gives no name
+        self.hooks: Sequence[Callable[[Any], Any]] = ()
+        self.released = False  # whether its parents were let go: see `memory`
         # A node is made after its parents, so sorting by number sorts the graph.
         self.number = next(_numbers)
 

@@ -81,7 +81,10 @@ class Stateful(NumPyLike):
 
     def _overwrite(self, value: Array) -> None:
         """Replace the value, off the record. `value` is kept, so nobody may write into it."""
-        self._move_to(self._successor(value))
+        if self._shared:
+            self._move_to(self._successor(value))
+        else:
+            self._node = self._successor(value)
 
     @property
     def data(self) -> Array:

@@ -48,8 +48,7 @@ def sweep(
         for position, parent in enumerate(parents):
             needed = parent.requires_grad if wanted is None else parent in wanted
             if needed and (all_smooth or op.has_rule(position)):
-                part = op.pull(position, g, out, inputs, node.settings)
-                part = fitted(part, g, node, position)
+                part = fitted(op.pull(position, g, out, inputs, node.settings), g, node, position)
                 # A value that was used twice gets both parts. Add out of place, since a
                 # rule may hand one array to several parents.
                 so_far = gradients.get(parent)
@@ -60,7 +59,8 @@ def sweep(
 def fitted(part: Array, g: Array, node: Node, position: int) -> Array:
     """Make what a rule returned into a gradient for the input, so that no rule has to."""
     x = node.parents[position].value
-    if getattr(part, "shape", None) != x.shape:
+    is_stretched = getattr(part, "shape", None) != x.shape
+    if is_stretched:
         part = check_rule_result(part, node, position)
 
     # An element with gradient 0 has no effect on the loss, even if its slope is ∞ or NaN.
@@ -68,7 +68,7 @@ def fitted(part: Array, g: Array, node: Node, position: int) -> Array:
         part = gate(part, (g != 0) | np.isfinite(part))
 
     # Broadcasting used each element several times, so each gets the sum of those uses.
-    if part.shape != x.shape:
+    if is_stretched:
         part = SUM(part, axis=broadcast_axes(x.shape, part.shape), keepdims=False)
         part = part if part.shape == x.shape else part.reshape(x.shape)
 

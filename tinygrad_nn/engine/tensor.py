@@ -12,7 +12,7 @@ from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.engine.mutation import VIEW_OPS
 from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.sweep import sweep, value_of
-from tinygrad_nn.ops.op import Array, Op, Settings
+from tinygrad_nn.ops.op import Array, Op, Recorder, Settings
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.origin import user_position
 
@@ -49,7 +49,7 @@ class Tensor(Convertible):
 
     def _record(self, op: Op, operands: Sequence[Array], settings: Settings) -> "Tensor":
         """The forward pass, one op at a time: compute the value, and remember how."""
-        parents, values, requires_grad = [], [], False
+        parents, values, requires_grad, traced = [], [], False, False
         for x in operands:
             if isinstance(x, Tensor):
                 parent = x._current() if x._shared else x._node
@@ -58,9 +58,10 @@ class Tensor(Convertible):
                 parent = constant(x)
             parents.append(parent)
             values.append(parent.value)
+            traced = traced or isinstance(parent.value, Recorder)
 
         try:
-            value = op(*values, **settings)
+            value = quiet().run(op if traced else op.forward, *values, **settings)
         except (ValueError, IndexError, TypeError) as error:
             mistakes.explain_failure(error, op, parents)
             raise
@@ -73,7 +74,8 @@ class Tensor(Convertible):
         if not requires_grad:
             memory.limit_history(node)
 
-        result = Tensor._of(node)
+        result = object.__new__(Tensor)
+        result._node = node
         if op in VIEW_OPS:
             result._become_view(operands[0], op, values, settings)
         return result

@@ -11,12 +11,14 @@ from tinygrad_nn.nn.activations import Activation, activation_layer
 from tinygrad_nn.nn.init import xavier_uniform
 from tinygrad_nn.nn.module import Module, Parameter
 from tinygrad_nn.ops.op import Array
+from tinygrad_nn.ops.products import AFFINE
 
 
 def weighted_sum(x: Array, weights: Tensor, bias: Tensor | None) -> Tensor:
     """Compute x·W + b. An array is converted to the weights' dtype."""
-    total = as_tensor(x, weights.dtype) @ weights
-    return total if bias is None else total + bias
+    x = x if isinstance(x, Tensor) else as_tensor(x, weights.dtype)
+    total: Tensor = x @ weights if bias is None else AFFINE(x, weights, bias)
+    return total
 
 
 class Linear(Module):

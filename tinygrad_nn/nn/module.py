@@ -57,7 +57,7 @@ class Module:
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         """Run `forward`, and note on each node that this module made it."""
         outer = mode.scope
-        mode.scope = Scope(weakref.ref(self), type(self), user_position(), outer)
+        mode.scope = Scope(weakref.ref(self), type(self), user_position(2), outer)
         try:
             return self.forward(*inputs, **options)
         finally:
@@ -141,9 +141,9 @@ class Module:
             raise TypeError(f"parameters need a floating-point dtype, not {np.dtype(dtype)}")
         for tensor in self._state().values():
             if tensor.dtype.kind == "f" and tensor.dtype != dtype:
-                gradient = tensor.grad
+                gradient = None if tensor._grad_at is None else tensor.grad  # drop a used one
                 tensor._overwrite(tensor._value.astype(dtype))
-                tensor.grad, tensor._grad_at = gradient, None
+                tensor.grad = gradient
         return self
 
     def state_dict(self) -> dict[str, Array]:

@@ -12,16 +12,9 @@ Axes = tuple[int, ...]
 
 _add: Any = np.add.reduce
 _maximum: Any = np.maximum.reduce
-_BITS = {2: np.int16, 4: np.int32, 8: np.int64}
+vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)  # skips dispatch, and never warns
+_BITS = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 _SMALL = 512  # below this many elements, the number of NumPy calls is all that counts
-
-
-def all_finite(x: Array) -> bool:
-    """Tell whether `x` is free of NaN and infinity. One dot product settles the usual case."""
-    if type(x) is not np.ndarray:
-        return math.isfinite(x)
-    flat = x.ravel("K")
-    return math.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())
 
 
 def gate(x: Array, keep: Array) -> Array:
@@ -66,6 +59,49 @@ def largest(x: Array, *, axis: Axes | None = None, keepdims: bool = False) -> Ar
     return _maximum(x, axis, keepdims=keepdims)
 
 
+def _shifted_columns(z: Array) -> Array:
+    """Give each sample a column, so that NumPy runs along the long axis. Shift its top to 0."""
+    columns = z.T.copy() if z.shape[1] <= 32 else z.T.copy("K")
+    columns -= _maximum(columns, 0)
+    return columns
+
+
+def softmax_rows(z: Array) -> Array:
+    """Compute the softmax of each row of a matrix, in few and quick NumPy calls."""
+    weights = np.exp(_shifted_columns(z))
+    weights /= _ones(len(weights), z.dtype).dot(weights)
+    return weights.T
+
+
+def cross_entropy_sum(z: Array, t: Array) -> Array:
+    """Compute −Σ t·ln softmax(z) for finite logits, and rows of t that sum to 1."""
+    shifted = _shifted_columns(z)
+    totals = _ones(len(shifted), z.dtype).dot(np.exp(shifted))
+    return np.log(totals).dot(_ones(len(z), z.dtype)) - vdot(shifted.T, t)
+
+
+@lru_cache(maxsize=64)
+def _identity(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.eye(length, dtype=dtype)
+
+
+def one_hot(ids: Array, *, classes: int, dtype: np.dtype[Any]) -> Array:
+    """Make rows that are 1 at each class id, and refuse ids that are not classes."""
+    if type(ids) is np.ndarray and ids.dtype == np.intp and ids.size and classes <= 64:
+        # Read as unsigned, a negative id is huge, so one maximum checks both ends.
+        unsigned = ids.ravel().view(np.uintp)
+        if unsigned[unsigned.argmax()] < classes:
+            return _identity(classes, dtype).take(ids, 0)
+    rows = (ids[..., None] == np.arange(classes)).astype(dtype)
+    if np.count_nonzero(rows) != ids.size:
+        stray = ids[~rows.any(-1)].flat[0]
+        raise ValueError(
+            f"class id {stray} is not one of the {classes} classes, "
+            f"which are the whole numbers from 0 to {classes - 1}"
+        )
+    return rows
+
+
 @cache
 def _tail_polynomial() -> list[float]:
     """Fit exp(z²)·erfc(z) for z in [0, 26] by a polynomial in u = (z − 4) / (z + 4)."""
@@ -96,9 +132,9 @@ def normal_cdf(x: Array) -> Array:
 def cofactors(a: Array) -> Array:
     """Compute the matrix of cofactors, det(A)·A⁻ᵀ, also where A is singular."""
     determinant = np.linalg.det(a)[..., None, None]
-    if not all_finite(a):
+    if not np.isfinite(a).all():
         return a * np.nan
-    if determinant.all() and all_finite(result := determinant * np.linalg.inv(a).mT):
+    if determinant.all() and np.isfinite(result := determinant * np.linalg.inv(a).mT).all():
         return result
     u, singular_values, vt = np.linalg.svd(a)
     others = np.where(np.eye(a.shape[-1], dtype=bool), 1, singular_values[..., None, :]).prod(-1)

@@ -1,12 +1,13 @@
 """Ops that are constant wherever they are continuous, so that no gradient flows through them."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.ops import kernels
-from tinygrad_nn.ops.op import Array, Op
+from tinygrad_nn.ops.op import Array, Op, Recorder
 
 STEP_UFUNCS = {
     ufunc: Op(ufunc.__name__, ufunc, *[None] * ufunc.nin)
@@ -29,7 +30,17 @@ ISCLOSE = Op("isclose", np.isclose, None, None)
 FULL_LIKE = Op("full_like", np.full_like, None)
 
 detach = Op("detach", lambda x: x, None)
-all_finite = Op("all_finite", kernels.all_finite, None)
+
+
+def all_finite(x: Array) -> Array:
+    """Tell whether `x` is free of NaN and infinity. One dot product settles the usual case."""
+    if type(x) is not np.ndarray:
+        return ALL_FINITE(x) if isinstance(x, Recorder) else math.isfinite(x)
+    flat = x.ravel("K")
+    return math.isfinite(kernels.vdot(flat, flat)) or bool(np.isfinite(flat).all())
+
+
+ALL_FINITE: Op = Op("all_finite", all_finite, None)
 
 
 def argmax(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:

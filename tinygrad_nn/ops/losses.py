@@ -4,8 +4,11 @@
 number of samples. The functions in `nn.losses` check and align their arguments first.
 """
 
+import math
+
 import numpy as np
 
+from tinygrad_nn.ops import kernels
 from tinygrad_nn.ops.elementwise import gate, sigmoid, softplus
 from tinygrad_nn.ops.neural import LOG_SOFTMAX, SOFTMAX
 from tinygrad_nn.ops.op import Array, Op
@@ -17,18 +20,15 @@ def _weighted(t: Array, logs: Array) -> Array:
     return gate(t * logs, t != 0)  # a class that is not the target counts 0, even against ln 0
 
 
-def _one_hot(ids: Array, *, classes: int, dtype: np.dtype[np.generic]) -> Array:
-    rows = (ids[..., None] == np.arange(classes)).astype(dtype)
-    if np.count_nonzero(rows) != ids.size:
-        stray = ids[~rows.any(-1)].flat[0]
-        raise ValueError(
-            f"class id {stray} is not one of the {classes} classes, "
-            f"which are the whole numbers from 0 to {classes - 1}"
-        )
-    return rows
+def _cross_entropy(z: Array, t: Array, *, n: int) -> Array:
+    if type(z) is type(t) is np.ndarray and z.ndim == 2:
+        loss = kernels.cross_entropy_sum(z, t) / n
+        if math.isfinite(loss):
+            return loss
+    return 0 - _total(_weighted(t, LOG_SOFTMAX(z, axis=(z.ndim - 1,))), None) / n
 
 
-ONE_HOT = Op("one_hot", _one_hot, None)
+ONE_HOT = Op("one_hot", kernels.one_hot, None)
 
 ABSOLUTE_ERROR = Op(
     "absolute_error",
@@ -51,7 +51,7 @@ MSE_LOSS = Op(
 # The short rule, (P − T) / n, holds because each row of t sums to 1. So t is a constant here.
 CROSS_ENTROPY = Op(
     "cross_entropy",
-    lambda z, t, *, n: 0 - _total(_weighted(t, LOG_SOFTMAX(z, axis=(z.ndim - 1,))), None) / n,
+    _cross_entropy,
     lambda g, loss, z, t, *, n: g * (SOFTMAX(z, axis=(z.ndim - 1,)) - t) / n,
     None,
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tinygrad_nn.ops import kernels
 from tinygrad_nn.ops.elementwise import gate
 from tinygrad_nn.ops.op import Array, Op
 from tinygrad_nn.ops.reduce import MAX, SUM, Axes, aligned, normal_axes, reduce_with
@@ -19,6 +20,8 @@ def _shifted(x: Array, axis: Axes) -> Array:
 
 
 def _softmax(x: Array, *, axis: Axes) -> Array:
+    if type(x) is np.ndarray and axis == (1,) and x.ndim == 2 and x.size and x.dtype.char in "fd":
+        return kernels.softmax_rows(x)
     weights = np.exp(_shifted(x, axis))
     return weights / _total(weights, axis)
 

@@ -11,7 +11,7 @@ import numpy as np
 from tinygrad_nn.ops import functions as f
 from tinygrad_nn.ops import index, logic
 from tinygrad_nn.ops.dispatch import STAND_INS, Function
-from tinygrad_nn.ops.op import Array, Op, Recorder
+from tinygrad_nn.ops.op import NO_SETTINGS, Array, Op, Recorder
 from tinygrad_nn.ops.shape import copy as _copy
 
 _T = TypeVar("_T")
@@ -33,7 +33,15 @@ def _method(function: Function) -> _Method:
 
 def _operators(op: Op) -> tuple[_Method, _Method]:
     """Make the methods for `self ∘ other` and `other ∘ self`."""
-    return (lambda self, other: op(self, other)), (lambda self, other: op(other, self))
+
+    # A Tensor records whatever the other operand is, so there is no need to look at that.
+    def forward(self: Recorder, other: Array) -> Array:
+        return self._record(op, (self, other), NO_SETTINGS) if self._level > 1 else op(self, other)
+
+    def reflected(self: Recorder, other: Array) -> Array:
+        return self._record(op, (other, self), NO_SETTINGS) if self._level > 1 else op(other, self)
+
+    return forward, reflected
 
 
 def _step(ufunc: Any) -> Op:

@@ -20,6 +20,7 @@ Array: TypeAlias = Any
 
 Rule: TypeAlias = Callable[..., Array]
 Settings: TypeAlias = Mapping[str, Any]
+NO_SETTINGS: Settings = {}
 
 
 class Recorder:

@@ -17,6 +17,8 @@ from tinygrad_nn.ops.shape import as_array, merge_axes, ravel, reshape
 
 def _matmul_left_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     """For Y = A·B, ∂L/∂A = ∂L/∂Y · Bᵀ."""
+    if a.ndim == b.ndim == 2:
+        return np.dot(g, b.T)  # np.dot is @ for matrices, and starts up sooner
     if b.ndim == 1:
         return g * b if a.ndim == 1 else g[..., None] * b[None, :]
     if a.ndim == 1:
@@ -26,6 +28,8 @@ def _matmul_left_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
 
 def _matmul_right_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     """For Y = A·B, ∂L/∂B = Aᵀ · ∂L/∂Y."""
+    if a.ndim == b.ndim == 2:
+        return np.dot(a.T, g)
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim <= 2 < a.ndim:  # one B serves a whole batch, which is then just more rows
@@ -38,6 +42,15 @@ def _rows(x: Array) -> Array:
 
 
 matmul = Op("matmul", operator.matmul, _matmul_left_rule, _matmul_right_rule)
+
+AFFINE = Op(
+    "affine",
+    lambda x, w, b: (np.dot(x, w) if x.ndim == 2 else x @ w) + b,
+    lambda g, y, x, w, b: _matmul_left_rule(g, y, x, w),
+    lambda g, y, x, w, b: _matmul_right_rule(g, y, x, w),
+    lambda g, y, x, w, b: g,
+)
+"""A layer's x·W + b as one node, for a matrix W and a vector b."""
 
 
 def dot(a: Array, b: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.probing import quiet
-
-Slots = dict[str, Any]
-"""What an optimiser remembers about one parameter: "step", and arrays such as a momentum."""
+from tinygrad_nn.optim.bundle import Bundle, Slots
 
 
 class Optimizer:
@@ -39,6 +37,7 @@ class Optimizer:
             {"step": 0} | {name: np.zeros(p.shape, p.dtype) for name in names} for p in self.params
         ]
         self._used: list[Array] = [None] * len(self.params)
+        self._bundle: Bundle | None = None
 
     def update(self, w: Array, g: Array, slots: Slots) -> Array:
         """Return the new value of a parameter. Only the arrays in `slots` may be written into."""
@@ -49,17 +48,33 @@ class Optimizer:
         quiet().run(self._step)
 
     def _step(self) -> None:
+        due, ws, gs, slots = [], [], [], []
         for i, parameter in enumerate(self.params):
             g = parameter._gradient()
-            if g is None or g is self._used[i] or not parameter.requires_grad:
-                continue
-            self._used[i] = g
-            w, slots = parameter._value, self.slots[i]
-            slots["step"] += 1
-            new = self.update(w, g, slots)
-            if new.dtype != w.dtype:  # the model was converted, or a setting is a NumPy scalar
-                new = new.astype(w.dtype)
-            parameter._overwrite(new)
+            if g is not None and g is not self._used[i] and parameter._node.requires_grad:
+                self._used[i] = g
+                self.slots[i]["step"] += 1
+                due.append(parameter)
+                ws.append(parameter._value)
+                gs.append(g)
+                slots.append(self.slots[i])
+
+        if len(due) == len(self.params) > 1 and len(slots[0]) > 1 and self._bundled(ws, gs):
+            assert self._bundle is not None
+            values = self._bundle.update(self.update, ws, gs, slots[0]["step"])
+        else:
+            values = [*map(self.update, ws, gs, slots)]
+        for parameter, w, new in zip(due, ws, values, strict=True):
+            # The dtype differs if the model was converted, or a setting is a NumPy scalar.
+            parameter._overwrite(new if new.dtype == w.dtype else new.astype(w.dtype))
+            parameter._grad_at = None  # used up, so clipping leaves it alone
+
+    def _bundled(self, ws: list[Array], gs: list[Array]) -> bool:
+        if type(gs[0]) is not np.ndarray or not hasattr(self.update, "elementwise"):
+            return False
+        if self._bundle is None or not self._bundle.holds(ws, self.slots):
+            self._bundle = Bundle(ws, self.slots) if Bundle.suits(ws, self.slots) else None
+        return self._bundle is not None
 
     def zero_grad(self) -> None:
         """Forget the gradients. It matters when one loss also reaches another's parameters."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.op import Array
-from tinygrad_nn.optim.optimizer import Optimizer, Slots, at_least_zero
+from tinygrad_nn.optim.bundle import Slots, elementwise
+from tinygrad_nn.optim.optimizer import Optimizer, at_least_zero
 
 
 def _moving_average(slots: Slots, name: str, value: Array, decay: float) -> Array:
@@ -49,6 +50,7 @@ class SGD(Optimizer):
         self.weight_decay = at_least_zero(weight_decay=weight_decay)
         self.nesterov, self.maximize = nesterov, maximize
 
+    @elementwise
     def update(self, w: Array, g: Array, slots: Slots) -> Array:
         """Step against the gradient, or against a velocity that it feeds."""
         g = _descent_gradient(w, g, self.weight_decay, self.maximize)
@@ -88,6 +90,7 @@ class Adam(Optimizer):
         self.weight_decay = at_least_zero(weight_decay=weight_decay)
         self.amsgrad, self.maximize = amsgrad, maximize
 
+    @elementwise
     def update(self, w: Array, g: Array, slots: Slots) -> Array:
         """Apply weight decay as part of the gradient, then take Adam's step."""
         return self._advance(w, _descent_gradient(w, g, self.weight_decay, self.maximize), slots)
@@ -127,6 +130,7 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
 
+    @elementwise
     def update(self, w: Array, g: Array, slots: Slots) -> Array:
         """Shrink the weights, then take Adam's step."""
         shrunk = w * (1 - self.lr * self.weight_decay)
@@ -166,6 +170,7 @@ class RMSprop(Optimizer):
         self.momentum = at_least_zero(momentum=momentum)
         self.centered, self.maximize = centered, maximize
 
+    @elementwise
     def update(self, w: Array, g: Array, slots: Slots) -> Array:
         """Scale the gradient by its root mean square, or by its standard deviation."""
         g = _descent_gradient(w, g, self.weight_decay, self.maximize)

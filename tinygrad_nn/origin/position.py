@@ -14,13 +14,22 @@ Position = tuple[CodeType, int]
 _LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+class _IsOurs(dict[str, bool]):
+    """Whether a file is part of this library. Every op asks, and a lookup is quickest."""
+
+    def __missing__(self, file: str) -> bool:
+        return self.setdefault(file, file.startswith(_LIBRARY))
+
+
+_is_ours = _IsOurs()
+
+
 def user_position(skip: int = 1) -> Position:
     """Find the innermost caller outside this library, starting `skip` frames up."""
     frame = sys._getframe(skip)
-    code = frame.f_code
-    while code.co_filename.startswith(_LIBRARY) and (caller := frame.f_back):
-        frame, code = caller, caller.f_code
-    return code, frame.f_lasti
+    while _is_ours[frame.f_code.co_filename] and (caller := frame.f_back):
+        frame = caller
+    return frame.f_code, frame.f_lasti
 
 
 class Line(NamedTuple):
@@ -46,7 +55,7 @@ def line_of(position: Position) -> Line:
 def warn_user(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the user's line rather than the library's."""
     frame, level = sys._getframe(), 1
-    while frame.f_code.co_filename.startswith(_LIBRARY) and frame.f_back:
+    while _is_ours[frame.f_code.co_filename] and frame.f_back:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
@@ -55,6 +64,6 @@ def user_frames() -> Iterator[FrameType]:
     """Go through the callers outside this library, innermost first."""
     frame = sys._getframe().f_back
     while frame is not None:
-        if not frame.f_code.co_filename.startswith(_LIBRARY):
+        if not _is_ours[frame.f_code.co_filename]:
             yield frame
         frame = frame.f_back

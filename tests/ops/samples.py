@@ -12,13 +12,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import signal, special
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, ops
 from tinygrad_nn.ops.elementwise import gate
+from tinygrad_nn.ops.embedding import EMBEDDING
 from tinygrad_nn.ops.index import ARRAY, SCATTER_ADD
 from tinygrad_nn.ops.linalg import COFACTORS
+from tinygrad_nn.ops.products import AFFINE
+from tinygrad_nn.ops.windows import CONV2D, FOLD, MAX_POOL, SUM_POOL, UNFOLD, WINNERS, Window
 
 
 class Sample(NamedTuple):
@@ -361,3 +364,77 @@ row(
     positive(4),
     reference=lambda z, t: -(t * special.log_expit(z) + (1 - t) * special.log_expit(-z)).mean(),
 )
+
+# Layers
+
+SLIDING = Window(size=(2, 2), stride=(2, 1), before=(1, 0), after=(0, 1))
+
+
+def windows_of(x, fill=0):
+    """NumPy's own view of SLIDING's windows: (batch, channels, height, width, 4)."""
+    padded = np.pad(x, ((0, 0), (0, 0), (1, 0), (0, 1)), constant_values=fill)
+    views = np.lib.stride_tricks.sliding_window_view(padded, (2, 2), axis=(2, 3))[:, :, ::2]
+    return views.reshape(*views.shape[:4], 4)
+
+
+def folded(windows):
+    """Add each element of each window to the pixel whose number unfolds to its place."""
+    numbers = windows_of(1 + np.arange(12).reshape(2, 1, 3, 2)).transpose(1, 4, 2, 3, 0)
+    return np.bincount(numbers.ravel(), windows.ravel())[1:].reshape(2, 1, 3, 2)
+
+
+def correlated(x, kernel):
+    return np.array([[signal.correlate(image, k, "valid")[0] for k in kernel] for image in x])
+
+
+def distinct(*shape):
+    """Numbers far enough apart that no small step changes their order."""
+    return rng.permutation(np.linspace(-0.9, 0.9, math.prod(shape))).reshape(shape)
+
+
+row(
+    "unfold",
+    lambda x: UNFOLD(x, window=SLIDING),
+    (2, 2, 3, 2),
+    reference=lambda x: windows_of(x).transpose(1, 4, 2, 3, 0),
+)
+row(
+    "fold", lambda w: FOLD(w, window=SLIDING, shape=(2, 1, 3, 2)), (1, 4, 2, 2, 2), reference=folded
+)
+row(
+    "conv2d",
+    lambda x, kernel: CONV2D(x, kernel, window=Window((2, 2)), groups=1),
+    (2, 2, 3, 2),
+    (3, 2, 2, 2),
+    reference=correlated,
+)
+row(
+    "conv2d padded groups",
+    lambda x, kernel: CONV2D(x, kernel, window=SLIDING, groups=2),
+    (1, 2, 3, 2),
+    (2, 1, 2, 2),
+    reference=lambda x, kernel: np.einsum("nchwk,ck->nchw", windows_of(x), kernel.reshape(2, 4)),
+)
+row(
+    "max_pool",
+    lambda x: MAX_POOL(x, window=SLIDING),
+    distinct(2, 2, 3, 2),
+    reference=lambda x: windows_of(x, -np.inf).max(-1),
+)
+row(
+    "winners",
+    lambda x: UNFOLD(x, window=SLIDING) * WINNERS(x, MAX_POOL(x, window=SLIDING), window=SLIDING),
+    distinct(2, 1, 3, 2),
+    reference=lambda x: (windows_of(x) * np.eye(4)[windows_of(x, -np.inf).argmax(-1)]).transpose(
+        1, 4, 2, 3, 0
+    ),
+)
+row(
+    "sum_pool",
+    lambda x: SUM_POOL(x, window=SLIDING),
+    (2, 2, 3, 2),
+    reference=lambda x: windows_of(x).sum(-1),
+)
+row("embedding", EMBEDDING, (4, 3), IDS.reshape(2, 2), reference=lambda table, ids: table[ids])
+for shape in [(4, 3), (3,), (2, 4, 3), (0, 3)]:
+    row(f"affine {shape}", AFFINE, shape, (3, 2), (2,), reference=lambda x, w, b: x @ w + b)

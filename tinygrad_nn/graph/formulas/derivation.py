@@ -1,0 +1,184 @@
+"""The formulas of a snapshot. Each is worked out when it is asked for."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tinygrad_nn.graph.formulas.notation import write
+from tinygrad_nn.graph.formulas.terms import DOTS, ONE, Term, call, reduction, symbol, total
+from tinygrad_nn.graph.formulas.text import TEXT
+from tinygrad_nn.graph.formulas.tidy import tidy
+from tinygrad_nn.graph.formulas.uses import Use
+from tinygrad_nn.graph.snapshot import Entry, Snapshot
+from tinygrad_nn.ops.shape import RESHAPE
+
+MOST_USES = 4
+"""Of more uses than this, only the first two and the last are written out."""
+
+_DEEPEST = 6  # how many unnamed results in a row are put back into the formula that uses them
+_LONGEST = 28  # in symbols
+
+
+def display_name(entry: Entry) -> str:
+    """Give an entry's name as it is shown: h₁ for the first of several, and else as typed."""
+    return TEXT.render(symbol(entry))
+
+
+def shown(uses: list[Use]) -> list[Use]:
+    """Choose the uses to write out."""
+    return uses if len(uses) <= MOST_USES else [*uses[:2], uses[-1]]
+
+
+def with_dots(terms: list[Term], count: int) -> Term:
+    """Add up the terms that were `shown` out of `count`."""
+    return total(terms if len(terms) == count else [*terms[:-1], DOTS, terms[-1]])
+
+
+class Formulas:
+    """The forward line and the gradient formula of each entry.
+
+    `depth` says how many unnamed results in a row to replace by their own formulas, so that
+    a formula is in the user's names: Z = X · W + b rather than Z = t₁ + b.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.output = snapshot.outputs[0]
+        self._uses: dict[Entry, list[Use]] = {}
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {entry.name for entry in self.snapshot.entries}
+
+    def _free_name(self, *wishes: str) -> str:
+        return next((name for name in wishes if name not in self._names), f"{wishes[0]}′")
+
+    @cached_property
+    def loss(self) -> Term:
+        """The name of what is differentiated. An output of several elements is not it."""
+        if math.prod(self.output.shape) == 1:
+            return symbol(self.output)
+        return Term("name", label=self._free_name("L", "J"))
+
+    def uses(self, entry: Entry) -> list[Use]:
+        """List the uses that send the entry a gradient, in the order of the forward pass."""
+        if entry not in self._uses:
+            users = (self.snapshot.entries[index] for index in entry.users)
+            self._uses[entry] = [
+                Use(user, position)
+                for user in users
+                if user.op and user.grad is not None and entry.grad is not None
+                for position, x in enumerate(user.inputs)
+                if x is entry and user.op.has_rule(position)
+            ]
+        return self._uses[entry]
+
+    # Forward
+
+    def forward(self, entry: Entry, depth: int = 0) -> Term:
+        """Write what an entry was computed from."""
+        if entry.op is None:
+            return symbol(entry)
+        operands = [self._operand(x, depth) for x in entry.inputs]
+        settings = {"shape": entry.shape} if entry.op is RESHAPE else entry.node.settings  # no −1
+        return write(entry.op, operands, settings, entry.shape)
+
+    def _is_temporary(self, entry: Entry) -> bool:
+        unnamed = not entry.given_name and symbol(entry).head == "subscript"
+        return unnamed and entry.op is not None and len(entry.users) == 1
+
+    def _operand(self, entry: Entry, depth: int) -> Term:
+        if depth and self._is_temporary(entry) and len(entry.inputs) <= 3:
+            return self.forward(entry, depth - 1)
+        return symbol(entry)
+
+    def forward_in_own_names(self, entry: Entry) -> Term:
+        """Write what an entry was computed from, with no unnamed results if that stays short."""
+        term = self.forward(entry, 0 if self._is_temporary(entry) else _DEEPEST)
+        return term if term.size <= _LONGEST else self.forward(entry)
+
+    # Backward
+
+    def gradient_symbol(self, entry: Entry) -> Term:
+        """Write ∂L/∂entry."""
+        return Term("gradient", (self.loss, symbol(entry)), shape=entry.shape)
+
+    def incoming(self, entry: Entry) -> Term:
+        """Write an entry's gradient as a factor. That of the loss is 1, and so drops out."""
+        is_one = entry is self.output and math.prod(entry.shape) == 1
+        return ONE if is_one else self.gradient_symbol(entry)
+
+    def part(self, use: Use, depth: int = 0) -> Term:
+        """Write what one use adds to the gradient."""
+        user, entry = use.user, use.entry
+        g = self.incoming(user)
+        if depth and self._is_temporary(user) and len(self.uses(user)) <= 2:
+            inner = self.gradient(user, depth - 1)
+            # A formula leaves out that it is spread over a shape. Only elementwise ops don't mind.
+            if inner.size <= _LONGEST and (use.op.elementwise or not self._is_spread(inner, user)):
+                g = inner
+        inputs = [self._operand(x, depth) for x in user.inputs]
+        term = use.formula(g, self._operand(user, depth), inputs)
+        if term is None:  # say what the chain rule says, with the slope left as a name
+            slope = Term("gradient", (symbol(user), symbol(entry)))
+            slope = call(f"{use.op.name}′", *inputs) if len(inputs) == 1 else slope
+            factors = (g, slope.shaped(use.rule_shape))
+            term = Term("multiply" if use.op.elementwise else "matmul", factors, "", use.rule_shape)
+        term = self._with_probabilities(tidy(term))
+        if axes := use.summed_axes:
+            return reduction("Σ", term, axes, len(use.rule_shape)).shaped(entry.shape)
+        return term
+
+    @staticmethod
+    def _is_spread(term: Term, entry: Entry) -> bool:
+        symbols = [x.shape for x in term.walk() if x.is_symbol or x.head == "matmul"]
+        return bool(entry.shape) and entry.shape not in symbols
+
+    def _with_probabilities(self, term: Term) -> Term:
+        """Call softmax(Z) by its usual letter, so that cross-entropy reads (P − Y) / n."""
+        if (term.head, term.label) == ("call", "softmax"):
+            return Term("name", (term,), self._free_name("P", "Q"), term.shape)
+        if term.is_symbol:
+            return term
+        return replace(term, args=tuple(map(self._with_probabilities, term.args)))
+
+    def gradient(self, entry: Entry, depth: int = 0) -> Term:
+        """Write an entry's gradient: the sum of what its uses send back."""
+        if entry is self.output:
+            return ONE if np.all(entry.grad == 1) else Term("word", label="given")
+        uses = self.uses(entry)
+        return with_dots([self.part(use, depth) for use in shown(uses)], len(uses))
+
+    def gradient_in_own_names(self, entry: Entry) -> Term:
+        """Write an entry's gradient, with no unnamed results if that stays short."""
+        term = self.gradient(entry, 0 if self._is_temporary(entry) else _DEEPEST)
+        letters = {x for x in term.walk() if x.head == "name" and x.args}
+        is_clear = term.size <= _LONGEST and len(letters) <= 1
+        return term if is_clear else self.gradient(entry)
+
+    # As text, for the cards of a diagram
+
+    def forward_text(self, entry: Entry) -> str:
+        """Write a line such as "Z = X · W". A leaf has only its name."""
+        name = display_name(entry)
+        return f"{name} = {TEXT.render(self.forward(entry))}" if entry.op else name
+
+    def gradient_name(self, entry: Entry) -> str:
+        """Write "∂L/∂W"."""
+        return TEXT.render(self.gradient_symbol(entry))
+
+    def gradient_text(self, entry: Entry) -> str:
+        """Write a line such as "∂L/∂W = Xᵀ · ∂L/∂Z", or nothing if there is no gradient."""
+        if entry.grad is None:
+            return ""
+        term = min(self.gradient_in_own_names(entry), self.gradient(entry), key=lambda x: x.size)
+        lines = [(self.gradient_symbol(entry), term), *definitions(term)]
+        return ", ".join(map(TEXT.equation, lines))
+
+
+def definitions(*terms: Term) -> list[tuple[Term, Term]]:
+    """List the letters that the terms introduce, each with what it stands for."""
+    letters = (x for term in terms for x in term.walk() if x.head == "name" and x.args)
+    return [(letter, letter.args[0]) for letter in dict.fromkeys(letters)]

@@ -1,0 +1,44 @@
+"""Formulas as Unicode text, for terminals and diagrams."""
+
+from tinygrad_nn.graph.formulas.renderer import Level, Renderer
+from tinygrad_nn.graph.formulas.terms import Term
+
+_RAISED = str.maketrans("0123456789−T", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ᵀ")
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot drive a terminal or start a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class _Text(Renderer):
+    stacks_fractions = False
+
+    def name(self, text: str) -> str:
+        return printable(text)
+
+    word = name
+
+    def sign(self, sign: str) -> str:
+        return " " if sign == " " else f" {sign} "
+
+    def fraction(self, top: str, bottom: str) -> str:
+        return f"{top} / {bottom}"
+
+    def gradient(self, top: str, bottom: str) -> str:
+        return f"∂{top}/∂{bottom}"
+
+    def raised(self, base: str, exponent: Term) -> str:
+        text = self.render(exponent)
+        if exponent.head in ("number", "word") and all(ord(c) in _RAISED for c in text):
+            return base + text.translate(_RAISED)
+        return f"{base}^{self.render(exponent, Level.ATOM)}"
+
+    def lowered(self, base: str, index: str) -> str:
+        if index.isdigit():
+            return base + index.translate(_LOWERED)
+        return f"{base}_{index}" if index.isalpha() else f"{base}_({index})"
+
+
+TEXT = _Text()

@@ -1,0 +1,178 @@
+"""Each use of a tensor sends a part of its gradient back. Tracing the rule gives its formula."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.engine.sweep import broadcast_axes, fitted
+from tinygrad_nn.graph.formulas.notation import swaps_last_two, write
+from tinygrad_nn.graph.formulas.terms import ONE, Shape, Term, number, word
+from tinygrad_nn.graph.snapshot import Entry
+from tinygrad_nn.ops import elementwise, logic, shape
+from tinygrad_nn.ops.index import INDEX
+from tinygrad_nn.ops.op import Array, Op, plain
+from tinygrad_nn.ops.probing import quiet
+from tinygrad_nn.ops.products import AFFINE, matmul
+from tinygrad_nn.ops.reduce import PROD, SUM
+from tinygrad_nn.tracing.program import Instruction, Program, Variable
+from tinygrad_nn.tracing.tracer import Tracer
+
+LONGEST_RULE = 60
+"""A formula of more symbols than this teaches nothing."""
+
+_EQUALITIES = {logic.STEP_UFUNCS[ufunc] for ufunc in (np.equal, np.not_equal)}
+_CONNECTIVES = {logic.STEP_UFUNCS[ufunc] for ufunc in (np.bitwise_and, np.bitwise_or, np.invert)}
+
+
+class Trace(NamedTuple):
+    """A rule as a program of the gradient, the output and the inputs, with every value in it."""
+
+    program: Program
+    result: Any
+    values: dict[Variable, Array]
+
+    def value(self, operand: Any) -> Array:
+        """Get the value of a Variable or a constant."""
+        return self.values[operand] if isinstance(operand, Variable) else operand
+
+
+@dataclass(eq=False)
+class Use:
+    """The input at `position` of the op that made `user`."""
+
+    user: Entry
+    position: int
+
+    @property
+    def entry(self) -> Entry:
+        """The tensor that is used."""
+        return self.user.inputs[self.position]
+
+    @property
+    def op(self) -> Op:
+        """The op that uses it."""
+        assert self.user.op is not None
+        return self.user.op
+
+    def pull(self, g: Array) -> Array:
+        """Apply the rule to a gradient of the user. Broadcast axes are not yet summed."""
+        return self._apply(g, self.user.value, *(x.value for x in self.user.inputs))
+
+    def _apply(self, g: Array, out: Array, *inputs: Array) -> Array:
+        settings = self.user.node.settings
+        return quiet().run(self.op.pull, self.position, g, out, inputs, settings)
+
+    def send(self, g: Array) -> Array:
+        """Compute what a gradient of the user adds to the gradient of the tensor."""
+        return plain(quiet().run(fitted, self.pull(g), g, self.user.node, self.position))
+
+    @cached_property
+    def rule_shape(self) -> Shape:
+        """The shape of what the rule returns."""
+        trace = self.trace
+        return np.shape(trace.value(trace.result) if trace else self.pull(self.user.grad))
+
+    @property
+    def summed_axes(self) -> Shape:
+        """The axes along which the tensor was broadcast, which the engine sums over."""
+        own, found = self.entry.shape, self.rule_shape
+        axes = broadcast_axes(own, found) if len(found) >= len(own) else ()
+        return axes if any(found[axis] != 1 for axis in axes) else ()
+
+    @cached_property
+    def trace(self) -> Trace | None:
+        """Run the rule on tracers. None if it leaves NumPy, or looks at values."""
+        program = Program()
+        given = [self.user.grad, self.user.value, *(x.value for x in self.user.inputs)]
+        tracers = [Tracer.input(program, value) for value in given]
+        values = dict(zip(program.inputs, given, strict=True))
+        # Rules are given Python's numbers as they are, and may tell them from arrays.
+        operands = [
+            x if type(x) in (int, float, bool) else t for x, t in zip(given, tracers, strict=True)
+        ]
+        try:
+            result = self._apply(*operands)
+        except Exception:  # the rule ran on arrays, so only the tracing can be at fault
+            return None
+        for step in program.instructions:
+            inputs = (values[x] if isinstance(x, Variable) else x for x in step.operands)
+            values[step.result] = step.op(*inputs, **step.settings)
+        return Trace(program, result.variable if isinstance(result, Tracer) else result, values)
+
+    def formula(self, g: Term, out: Term, inputs: Sequence[Term]) -> Term | None:
+        """Write the rule in the given terms, if it can be traced and is short enough to read."""
+        if (trace := self.trace) is None or self.op is PROD:
+            return None
+        terms = dict(zip(trace.program.inputs, (g, out, *inputs), strict=True))
+
+        def term(operand: Any) -> Term:
+            return terms[operand] if isinstance(operand, Variable) else constant(operand)
+
+        for step in trace.program.instructions:
+            operands = [*map(term, step.operands)]
+            made = settled(step, trace, operands) or self._written(step, operands)
+            if made.size > LONGEST_RULE:
+                return None
+            terms[step.result] = made
+        return term(trace.result)
+
+    def hides(self, step: Instruction) -> bool:
+        """Tell whether an instruction only lays out the axes for one of the library's rules."""
+        is_ours = getattr(self.op.rules[0], "__module__", "").startswith("tinygrad_nn.")
+        moves = step.op is shape.RESHAPE or (
+            step.op is shape.TRANSPOSE and not swaps_last_two(step.settings["axes"])
+        )
+        return moves and is_ours and step.op is not self.op and not _only_lines_up(step)
+
+    def _written(self, step: Instruction, operands: list[Term]) -> Term:
+        x, result = operands[0], step.result.shape
+        if step.op in (shape.BROADCAST_TO, shape.ASTYPE, shape.copy):
+            return x.shaped(result) if x.head == "number" else x
+        if self.hides(step) or (_only_lines_up(step) and step.op is not self.op):
+            return x.shaped(result) if x.shape else x
+        term = write(step.op, operands, step.settings, result)
+        is_outer = step.op is elementwise.multiply and self.op in (matmul, AFFINE) and result[1:]
+        if is_outer and all(operand.shape for operand in operands):
+            return replace(term, head="infix", label="⊗")
+        if step.op.elementwise and not any(operand.shape for operand in operands):
+            return term.shaped(())
+        return term
+
+
+def constant(value: Array) -> Term:
+    """Write a constant that a rule made for itself."""
+    value = np.asarray(plain(value))
+    if not value.ndim or (value.dtype.kind in "fb" and _is_uniform(value)):
+        return number(value.flat[0].item()).shaped(value.shape)
+    if value.ndim == 1 and value.size < 6:
+        return word(f"[{', '.join(f'{x:.4g}' for x in value.tolist())}]").shaped(value.shape)
+    is_identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))
+    return word("I" if is_identity else "constant").shaped(value.shape)
+
+
+def _is_uniform(value: Array) -> bool:
+    return bool(value.size and (value == value.flat[0]).all())
+
+
+def settled(step: Instruction, trace: Trace, operands: Sequence[Term]) -> Term | None:
+    """Leave out a rule's provision for ties and zeros, if there are none in this pass."""
+    first, value = operands[0], np.asarray(trace.values[step.result])
+    if step.op is elementwise.where and first.head == "number":
+        return operands[1 if first.value else 2]
+    joins_settled = step.op in _CONNECTIVES and any(x.head == "number" for x in operands)
+    if (step.op in _EQUALITIES or joins_settled) and _is_uniform(value):
+        return number(int(value.flat[0]))
+    counts_ties = step.op is SUM and first.head == "fence" and first.args[0].label == "="
+    return ONE if counts_ties and (value == 1).all() else None
+
+
+def _only_lines_up(step: Instruction) -> bool:
+    """Tell whether an instruction just adds or removes axes of length 1."""
+    if step.op not in (INDEX, shape.RESHAPE):
+        return False
+    before, after = ([n for n in x.shape if n != 1] for x in (step.operands[0], step.result))
+    key = step.settings.get("key", ())
+    return before == after and all(item in (None, ..., slice(None), 0) for item in key)

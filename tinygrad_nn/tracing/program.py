@@ -5,16 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.ops.op import Op, Settings
+from tinygrad_nn.ops.op import Array, Op, Settings
+
+NUMBERS = (bool, int, float)
 
 
 @dataclass(eq=False)
 class Variable:
-    """An array that a program is given or computes."""
+    """An array that a program is given or computes. `example` is its value when traced."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     name: str | None = None
+    example: Array = field(default=None, repr=False)
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a Python number, which unlike an array leaves float32 as it is."""
+        return type(self.example) in NUMBERS
 
 
 class Instruction(NamedTuple):
@@ -25,6 +33,11 @@ class Instruction(NamedTuple):
     operands: tuple[Any, ...]
     settings: Settings
 
+    @property
+    def reads(self) -> list[Variable]:
+        """The operands that are not constants."""
+        return [x for x in self.operands if isinstance(x, Variable)]
+
 
 @dataclass
 class Program:
@@ -32,3 +45,17 @@ class Program:
 
     inputs: list[Variable] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)
+
+
+def example_of(operand: Any) -> Array:
+    """Get the value that an operand had when it was traced."""
+    return operand.example if isinstance(operand, Variable) else operand
+
+
+ITEM = Op("item", lambda x: np.asarray(x).item(), None)
+"""The only element of an array, as a Python number."""
+
+# A program is a straight line, so it holds only while what it assumed stays true.
+EXPECT = Op("expect", lambda x, *, truth: bool(x) == truth, None)
+EXPECT_SHAPE = Op("expect_shape", lambda x, *, shape: np.shape(x) == shape, None)
+CHECKS = frozenset({EXPECT, EXPECT_SHAPE})

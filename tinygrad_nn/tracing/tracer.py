@@ -11,7 +11,7 @@ import numpy as np
 from tinygrad_nn.ops.dispatch import Function
 from tinygrad_nn.ops.numpy_like import NumPyLike
 from tinygrad_nn.ops.op import Array, Op, Settings, plain
-from tinygrad_nn.tracing.program import Instruction, Program, Variable
+from tinygrad_nn.tracing.program import ITEM, Instruction, Program, Variable
 
 
 class TraceError(RuntimeError):
@@ -26,7 +26,7 @@ class Tracer(NumPyLike):
     def __init__(self, program: Program, value: Array, name: str | None = None) -> None:
         self.program = program
         self.value = value
-        self.variable = Variable(np.shape(value), np.result_type(value), name)
+        self.variable = Variable(np.shape(value), np.result_type(value), name, value)
 
     @classmethod
     def input(cls, program: Program, value: Array, name: str | None = None) -> "Tracer":
@@ -44,6 +44,10 @@ class Tracer(NumPyLike):
     def dtype(self) -> np.dtype[Any]:
         """The type of the elements."""
         return self.variable.dtype
+
+    def item(self) -> Any:
+        """Stand in for the only element as a Python number."""
+        return ITEM(self)
 
     def _plain(self) -> Array:
         return self.value

@@ -1,0 +1,328 @@
+"""A tracer that can pass for an ndarray or a number in anybody's code.
+
+It can be written into, and it breaks composite ops down into primitives. Where code asks for
+its value, as `if` does, it answers, and adds a check that later calls give the same answer.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from tinygrad_nn.engine import trees
+from tinygrad_nn.engine.mutation import VIEW_OPS
+from tinygrad_nn.ops import functions, logic, shape
+from tinygrad_nn.ops.dispatch import Function
+from tinygrad_nn.ops.index import ASSIGN, INDEX, assign
+from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, VariadicOp, plain
+from tinygrad_nn.ops.probing import quiet
+from tinygrad_nn.ops.random import RANDOM_OPS, generator
+from tinygrad_nn.origin import is_percent_formatting, line_of, user_position
+from tinygrad_nn.tracing.program import (
+    CHECKS,
+    EXPECT,
+    EXPECT_SHAPE,
+    ITEM,
+    NUMBERS,
+    Instruction,
+    Program,
+    Variable,
+)
+from tinygrad_nn.tracing.spelling import OPERATORS, is_primitive
+from tinygrad_nn.tracing.tracer import TraceError, Tracer
+
+# fmt: off
+_WRITERS = frozenset({
+    "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "save", "savetxt",
+    "savez", "savez_compressed",
+})
+# fmt: on
+
+
+@dataclass
+class Recording(Program):
+    """A program that is being traced, with what the tracing has met so far."""
+
+    data: set[Variable] = field(default_factory=set)
+    """The variables that are expected to differ from call to call, unlike settings."""
+    refusal: TraceError | None = None  # kept in case the traced code swallows it
+    formatted: bool = False
+    finished: bool = False
+    random_state: Any = None  # of the library's generator, as the recorded draws leave it
+    inside_op: int = 0
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Give up, and point at the user's line."""
+        error = TraceError(f"{reason}\n  at {line_of(user_position())}")
+        self.refusal = self.refusal or error
+        raise error
+
+
+class _View(NamedTuple):
+    base: "StandIn"
+    seen: Variable
+    op: Op
+    settings: Settings
+
+
+def _in_place(op: Op) -> Callable[["StandIn", Array], Array]:
+    def update(self: "StandIn", other: Array) -> Array:
+        result = op(self, other)
+        if type(self.value) is not np.ndarray:
+            return result  # numbers do not change: the variable is rebound
+        if result.shape != self.shape or not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"cannot write {result.dtype} of shape {result.shape} in place")
+        self[...] = result
+        return self
+
+    return update
+
+
+class StandIn(Tracer):
+    """A writable tracer. A write is an op like any other, and moves it on to a new variable."""
+
+    program: Recording
+    _view: _View | None = None
+
+    def __init__(self, program: Recording, variable: Variable) -> None:
+        self.program, self._variable = program, variable
+
+    @classmethod
+    def input(cls, program: Any, value: Array, name: str | None = None) -> "StandIn":
+        """Declare an input of `program`."""
+        program.inputs.append(Variable(np.shape(value), np.result_type(value), name, value))
+        return cls(program, program.inputs[-1])
+
+    @property
+    def variable(self) -> Variable:  # type: ignore[override]
+        """The variable that holds the present value. A view follows its base."""
+        if (view := self._view) and view.seen is not view.base.variable:
+            self._variable = view.op(view.base, **view.settings)._variable
+            self._view = view._replace(seen=view.base.variable)
+        return self._variable
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        """The present value."""
+        return self.variable.example
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.value)  # so that `isinstance(x, np.ndarray)` answers as it would untraced
+
+    # Recording
+
+    def _record(self, op: Op, operands: Sequence[Array], settings: Settings) -> Any:
+        program = self.program
+        if program.finished or any(getattr(x, "program", program) is not program for x in operands):
+            raise TraceError("a traced value was kept after its call; return it instead")
+        if op is logic.detach or (op is shape.copy and type(self.value) is np.ndarray):
+            return StandIn(program, self.variable)
+        settings = {name: trees.apply(_pinned, value) for name, value in settings.items()}
+        if op in RANDOM_OPS:
+            return self._draw(op, operands, settings)
+        if not (is_primitive(op) or op in CHECKS):
+            traced = self._trace_forward(op, operands, settings)
+            return self._append(op, operands, settings, True) if traced is None else traced
+        masked = op is INDEX and any(np.result_type(plain(x)).kind == "b" for x in operands[1:])
+        result = self._append(op, operands, settings, masked)
+        if op in VIEW_OPS and len(operands) == 1 and np.may_share_memory(result.value, self.value):
+            result._view = _View(self, self.variable, op, settings)
+        return result
+
+    def _append(
+        self, op: Op, operands: Sequence[Array], settings: Settings, any_shape: bool = False
+    ) -> "StandIn":
+        program, values = self.program, [*map(plain, operands)]
+        value = quiet().run(op.forward, *values, **settings)
+        if type(value) not in (np.ndarray, *NUMBERS) and not issubclass(type(value), np.generic):
+            program.refuse(
+                f"{op.name} gave a {type(value).__name__}, where compiled code needs one array. "
+                "Call it outside the compiled function, and pass the result in."
+            )
+        if op in OPERATORS and all(type(x) in NUMBERS for x in values):
+            value = value.item() if isinstance(value, np.generic) else value
+        result = Variable(np.shape(value), np.result_type(value), None, value)
+        written = tuple(x.variable if type(x) is StandIn else _kept(x) for x in operands)
+        step = Instruction(result, op, written, settings)
+        program.instructions.append(step)
+        if op in RANDOM_OPS or not program.data.isdisjoint(step.reads):
+            program.data.add(result)
+        traced = StandIn(program, result)
+        if any_shape:
+            EXPECT_SHAPE(traced, shape=result.shape)
+        return traced
+
+    def _draw(self, op: Op, operands: Sequence[Array], settings: Settings) -> "StandIn":
+        in_step = self.program.random_state == generator().bit_generator.state
+        # A random op reads only shapes, so it need not wait for its operands.
+        hollow = [np.broadcast_to(x.dtype.type(0), x.shape) for x in operands]
+        result = self._append(op, hollow, settings)
+        if in_step:
+            self.program.random_state = generator().bit_generator.state
+        return result
+
+    def _trace_forward(self, op: Op, operands: Sequence[Array], settings: Settings) -> Any:
+        """Record what the op's forward function does, if that is a straight line of NumPy."""
+        program = self.program
+        length, refusal = len(program.instructions), program.refusal
+        copies = [StandIn(program, x.variable) if type(x) is StandIn else x for x in operands]
+        program.inside_op += 1
+        try:
+            result = quiet().run(op.forward, *copies, **settings)
+        except Exception:  # if the fault is the op's own, it recurs on plain values
+            result = None
+        finally:
+            program.inside_op -= 1
+        if type(result) is StandIn and program.refusal is refusal:
+            return StandIn(program, result.variable)
+        del program.instructions[length:]
+        program.refusal = refusal
+        return None
+
+    def _without_rule(self, name: str, function: Function, args: Any, options: Any) -> Any:
+        """Record a call of a NumPy function that is none of our ops."""
+        if options.get("out") is not None or function.__name__ in _WRITERS:
+            self.program.refuse(
+                f"np.{name} would write a traced value into a plain array. Write `a = a + x` in "
+                "place of `a += x`, or make the buffer with np.zeros_like(x)."
+            )
+        if self.program.inside_op:
+            self.program.refuse(f"np.{name} is not a primitive")
+        leaves = trees.leaves((args, options))
+        traced = [i for i, x in enumerate(leaves) if isinstance(x, Recorder)]
+        fixed = [None if i in traced else _kept(x) for i, x in enumerate(leaves)]
+        layout = trees.rebuild((args, options), [None] * len(leaves))
+
+        def forward(*values: Array) -> Array:
+            given = dict(zip(traced, values, strict=True))
+            positional, keywords = trees.rebuild(layout, map(given.get, range(len(fixed)), fixed))
+            return function(*positional, **keywords)
+
+        op = VariadicOp(function.__name__, forward, forward, differentiable=0)
+        return self._append(op, [leaves[i] for i in traced], {}, any_shape=True)
+
+    # Writing
+
+    __iadd__ = _in_place(functions.add)
+    __isub__ = _in_place(functions.subtract)
+    __imul__ = _in_place(functions.multiply)
+    __itruediv__ = _in_place(functions.divide)
+    __ipow__ = _in_place(functions.power)
+    __imod__ = _in_place(functions.remainder)
+    __imatmul__ = _in_place(functions.matmul)
+    __ifloordiv__ = _in_place(logic.STEP_UFUNCS[np.floor_divide])
+    __iand__ = _in_place(logic.STEP_UFUNCS[np.bitwise_and])
+    __ior__ = _in_place(logic.STEP_UFUNCS[np.bitwise_or])
+    __ixor__ = _in_place(logic.STEP_UFUNCS[np.bitwise_xor])
+
+    def __setitem__(self, where: Any, values: Array) -> None:
+        if isinstance(values, Recorder) and values._level > self._level:
+            if values._would_lose_gradient():  # type: ignore[attr-defined]
+                raise TypeError("writing this Tensor into an ndarray would drop its gradient")
+            values = values._value  # type: ignore[attr-defined]
+        whole = where is ... or (type(where) is slice and where == slice(None))
+        if whole and type(values) is StandIn and values.shape == self.shape != ():
+            result = values.astype(self.dtype, copy=False)
+        else:
+            result = assign(self, where, values)
+        target = self
+        while target._view is not None:
+            target, _, op, settings = target._view
+            if op is INDEX:
+                result = ASSIGN(target, result, **settings)
+            else:  # undoing a reshape or a transpose is just what its rule does
+                result = op.pull(0, result, None, [target], settings)
+        target._variable = result.variable
+
+    def fill(self, value: Array) -> None:
+        """Set every element to `value`."""
+        self[...] = value
+
+    # Asking for the value
+
+    def item(self) -> Any:
+        """Stand in for the only element as a Python number."""
+        return self if self.variable.is_number else ITEM(self)
+
+    def tolist(self) -> Any:
+        """Stand in for the elements as nested lists of Python numbers."""
+        return [row.tolist() for row in self] if self.shape else self.item()
+
+    def __bool__(self) -> bool:
+        if self.program.inside_op:
+            self.program.refuse("the op branches on a value")
+        truth = bool(self.value)
+        EXPECT(self, truth=truth)
+        return truth
+
+    def _pin(self, what: str | None = None) -> Array:
+        """Give the value away, and check on later calls that it is the same."""
+        if what and self.variable in self.program.data:
+            self.program.refuse(
+                f"turning a traced value into {what} would freeze it at this call's value. Use it "
+                "as it is, with NumPy's functions in place of the math module, np.stack in place "
+                "of np.array, and .item() in place of float(); or convert it outside the function."
+            )
+        value = self.value
+        same = self == value if np.all(value == value) else (self == value) | (self != self)
+        bool(same.all() if self.shape else same)
+        return value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        array = np.array(self._pin("an ndarray"), dtype)
+        array.flags.writeable = bool(copy)  # a write would not reach the original
+        return array
+
+    def __float__(self) -> float:
+        if is_percent_formatting(user_position()):
+            self.program.formatted = True
+            return float(self.value)
+        return float(self._pin("a float"))
+
+    def __int__(self) -> int:
+        return int(self.value if self.shape else np.trunc(self * 1.0)._pin())
+
+    def __index__(self) -> int:
+        operator.index(self.value)
+        return operator.index(self._pin())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return int(np.rint(self)) if digits is None else np.round(self, digits).item()
+
+    def __floor__(self) -> int:
+        return math.floor(np.floor(self)._pin())
+
+    def __ceil__(self) -> int:
+        return math.ceil(np.ceil(self)._pin())
+
+    def __hash__(self) -> int:
+        return hash(self.value if self.shape else self._pin())
+
+    def __format__(self, spec: str) -> str:
+        self.program.formatted = True
+        return format(self.value, spec)
+
+    def __str__(self) -> str:
+        return format(self, "")
+
+    def __repr__(self) -> str:
+        self.program.formatted = True
+        return repr(self.value)
+
+    def __deepcopy__(self, memo: object = None) -> "StandIn":
+        return StandIn(self.program, self.variable)
+
+    __copy__ = __deepcopy__
+
+
+def _pinned(setting: Any) -> Any:
+    return setting._pin("an op's setting") if type(setting) is StandIn else _kept(setting)
+
+
+def _kept(x: Any) -> Any:
+    """Copy a constant array, which the traced code may yet write into."""
+    return x.copy() if isinstance(x, np.ndarray) and x.flags.writeable else x

@@ -19,7 +19,7 @@ def find_names(order: Sequence[Node]) -> dict[Node, str]:
     that the result was assigned to, a variable that holds it now, and a layer's suggestion.
     """
     assigned, (held, modules) = dict(_assigned(order)), _held_by_callers()
-    paths = _parameter_paths([*_called_modules(order), *modules])
+    paths = _parameter_paths([*called_modules(order), *modules])
     uses = Counter(assigned.values())
     names = {}
     for node in order:
@@ -65,16 +65,17 @@ def _held_by_callers() -> tuple[dict[int | None, str], list[Module]]:
     return held, modules
 
 
-def scopes_of(node: Node) -> list[Scope]:
-    """List the module calls that a node was made in, outermost first."""
+def scopes_of(node: Node, limit: int | None = None) -> list[Scope]:
+    """List the module calls that a node was made in, outermost first, up to `limit`."""
     scopes, scope = [], node.scope
     while scope is not None:
         scopes.append(scope)
         scope = scope.outer
-    return scopes[::-1]
+    return scopes[::-1][:limit]
 
 
-def _called_modules(order: Sequence[Node]) -> list[Module]:
+def called_modules(order: Sequence[Node]) -> list[Module]:
+    """List the outermost modules that made any of the nodes."""
     outermost = (scopes_of(node)[0].module() for node in order if node.scope)
     return list({id(module): module for module in outermost if module is not None}.values())
 

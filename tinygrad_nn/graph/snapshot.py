@@ -1,7 +1,7 @@
 """A snapshot is a graph with its names, values and gradients, for diagrams and explanations."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
@@ -12,6 +12,8 @@ from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.sweep import Gradients, sweep
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.graph.naming import find_names
+from tinygrad_nn.ops.losses import ONE_HOT
+from tinygrad_nn.ops.neural import SOFTMAX
 from tinygrad_nn.ops.op import Array, Op, plain
 from tinygrad_nn.ops.probing import quiet
 
@@ -63,6 +65,27 @@ class Snapshot:
     outputs: list[Entry]
     gradients: Gradients  # of the first output, by node; empty if none were asked for
 
+    def find(self, wanted: Tensor | str) -> list[Entry]:
+        """Find a tensor or a name. A loop, or a parameter that changed, may give several."""
+        if isinstance(wanted, str):
+            found = [e for e in self.entries if wanted in (e.name, e.given_name)]
+        elif isinstance(wanted, Tensor):
+            found = [
+                e
+                for e in self.entries
+                if e.node is wanted._node or (e.node.owner and e.node.owner() is wanted)
+            ]
+        else:
+            raise TypeError(f"expected a Tensor or its name, not {type(wanted).__name__}")
+        if not found:
+            leaves = [e.name for e in self.entries if e.role in ("parameter", "data")]
+            what = repr(wanted) if isinstance(wanted, str) else "that tensor"
+            raise ValueError(
+                f"{what} is not in this graph, whose leaves are {', '.join(leaves[:12])}"
+                + (" and more" if leaves[12:] else "")
+            )
+        return found
+
 
 def snapshot(outputs: Sequence[Tensor], *, gradients: bool) -> Snapshot:
     """Capture the graph behind `outputs`.
@@ -91,6 +114,11 @@ def _gradients(root: Node, order: list[Node]) -> Gradients:
     return quiet().run(sweep, order, {root: seed})
 
 
+def _customary_letter(entry: Entry, *taken: Container[str | None]) -> str | None:
+    letters = "YT" if entry.op is ONE_HOT else "P" if entry.op is SOFTMAX else ""
+    return next((letter for letter in letters if all(letter not in t for t in taken)), None)
+
+
 def _name_uniquely(entries: list[Entry], output: Entry) -> None:
     uses = Counter(entry.given_name for entry in entries)
     taken = {name for name, n in uses.items() if n == 1}
@@ -102,6 +130,9 @@ def _name_uniquely(entries: list[Entry], output: Entry) -> None:
             entry.name = entry.given_name
         elif entry is output and not entry.given_name and not entry.shape and "L" not in uses:
             entry.name = "L"
+        elif not entry.given_name and (letter := _customary_letter(entry, taken, uses)):
+            entry.name = letter
+            taken.add(letter)
         else:
             stem = entry.given_name or {"data": "x", "parameter": "w"}.get(entry.role, "t")
             numbers = counters.setdefault(stem, count(1))

@@ -1,0 +1,108 @@
+"""Find the loops and module calls in a computation, from the order in which its ops ran.
+
+A loop leaves no trace in a graph but this: the same few ops, over and over. So each op gets a
+token, and wherever a stretch of tokens repeats back to back, it becomes one item.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Literal
+
+import numpy as np
+
+from tinygrad_nn.engine.mode import Scope
+from tinygrad_nn.graph.snapshot import Entry
+
+_LONGEST_BODY = 300
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """An op, a call of a module, or a loop. Items with equal tokens have the same structure."""
+
+    kind: Literal["op", "closed call", "open call", "loop"]
+    token: int
+    entries: Sequence[Entry] = ()  # of an op or a closed call
+    passes: list[list["Item"]] = field(default_factory=list)  # an open call has one
+    scope: Scope | None = None
+
+
+@dataclass
+class Folder:
+    """One way to arrange the results of a graph as items."""
+
+    scopes: dict[Entry, list[Scope]]
+    depth: int  # of the modules to open
+    least_saving: int | None  # a loop is folded if that hides this many items; None: never
+    by_position: bool = True  # whether ops match only if the same code made them
+    _tokens: dict[Hashable, int] = field(default_factory=dict)
+
+    def arrange(self, results: Sequence[Entry], level: int = 0) -> list[Item]:
+        """Arrange results that all lie within the same `level` module calls."""
+
+        def call_of(entry: Entry) -> int | None:
+            scopes = self.scopes[entry]
+            return id(scopes[level]) if level < len(scopes) else None
+
+        items = []
+        for call, group in groupby(results, call_of):
+            entries = list(group)
+            # A frame around a lone activation would say nothing that its card does not.
+            if call is None or (len(entries) == 1 and len(entries[0].inputs) == 1):
+                items += map(self._op, entries)
+            else:
+                items.append(self._call(entries, level))
+        return self._fold(items)
+
+    def _token(self, *key: Hashable) -> int:
+        return self._tokens.setdefault(key, len(self._tokens))
+
+    def _op(self, entry: Entry) -> Item:
+        position = entry.node.position if self.by_position else None
+        # Hashing a code object is slow, since it hashes all that is in it.
+        place = position and (id(position[0]), position[1])
+        return Item("op", self._token(entry.op, place), (entry,))
+
+    def _call(self, entries: list[Entry], level: int) -> Item:
+        scope = self.scopes[entries[0]][level]
+        if level >= self.depth:
+            return Item("closed call", self._token(scope.kind), entries, scope=scope)
+        body = self.arrange(entries, level + 1)
+        token = self._token(scope.kind, *(item.token for item in body))
+        return Item("open call", token, passes=[body], scope=scope)
+
+    def _fold(self, items: list[Item]) -> list[Item]:
+        """Fold the shortest bodies first, so that an outer loop sees its inner ones as items."""
+        while self.least_saving and (runs := _shortest_runs(items, self.least_saving)):
+            folded, done = [], 0
+            for start, period, count in runs:
+                end = start + period * count
+                passes = [items[i : i + period] for i in range(start, end, period)]
+                token = self._token("loop", *(item.token for item in passes[0]))
+                folded += [*items[done:start], Item("loop", token, passes=passes)]
+                done = end
+            items = folded + items[done:]
+        return items
+
+
+def _shortest_runs(items: list[Item], least_saving: int) -> list[tuple[int, int, int]]:
+    tokens = np.array([item.token for item in items])
+    for period in range(1, min(len(items) // 2, _LONGEST_BODY) + 1):
+        if runs := list(_runs(tokens, period, least_saving)):
+            return runs
+    return []
+
+
+def _runs(tokens: np.ndarray, period: int, least_saving: int) -> Iterator[tuple[int, int, int]]:
+    """Find the start, period and count of each stretch that repeats with this period."""
+    same = np.concatenate([[False], tokens[period:] == tokens[:-period], [False]])
+    starts, stops = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2).T
+    long_enough = stops - starts >= max(period, least_saving)
+    done = 0
+    for first, stop in zip(starts[long_enough].tolist(), stops[long_enough].tolist(), strict=True):
+        start = max(first, done)
+        count = (stop - start) // period + 1
+        if (count - 1) * period >= least_saving:
+            yield start, period, count
+            done = start + count * period

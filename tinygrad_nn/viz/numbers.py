@@ -1,0 +1,44 @@
+"""An array as a table in a diagram: all its numbers if they fit, and a summary if not."""
+
+import numpy as np
+
+from tinygrad_nn.graph.display import cells, statistics
+from tinygrad_nn.ops.op import Array
+from tinygrad_nn.viz.markup import INVISIBLE, cell, heat_map, table, text
+from tinygrad_nn.viz.themes import Theme
+
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 8, 8, 48
+
+
+def fits(shape: tuple[int, ...]) -> bool:
+    """Tell whether a card has room for every number of an array."""
+    *slices, rows, columns = (1, 1, *shape)
+    rows *= int(np.prod(slices))
+    return rows <= _MOST_ROWS and columns <= _MOST_COLUMNS and rows * columns <= _MOST_CELLS
+
+
+def numbers_table(
+    array: Array, theme: Theme, *, is_gradient: bool, corners: bool, blank: bool = False
+) -> str:
+    """Show an array. One that is too large gets statistics, and with `corners` a few numbers."""
+    array = np.asarray(array)
+    shade, decimals = (theme.gradient, 3) if is_gradient else (theme.value, 2)
+    muted, ink = (INVISIBLE, INVISIBLE) if blank else (theme.muted, theme.ink)
+    if not array.size:
+        return text("empty", muted)
+    if fits(array.shape):
+        # Further axes become matrices, one below the other.
+        stacked = array.reshape(-1, array.shape[-1]) if array.ndim else array
+        grid = cells(stacked, _MOST_ROWS, _MOST_COLUMNS, decimals)
+        height = array.shape[-2] if array.ndim > 2 else len(grid)
+        return heat_map(grid, theme, shade, blank=blank, rule_every=height)
+
+    labels, figures = zip(*statistics(array), strict=True)
+    heads = [cell(text(label, muted)) for label in labels]
+    row = [cell(text(figure, ink), width=9 * len(figure) + 12) for figure in figures]
+    summary = table([heads, row], cellpadding=1)
+    if not corners or array.ndim > 2:
+        return summary
+    columns = 5 if array.ndim == 1 or array.shape[1] <= 5 else 4
+    excerpt = heat_map(cells(array, 4, columns, decimals), theme, shade, blank=blank)
+    return table([cell(excerpt), cell(summary)])

@@ -1,0 +1,91 @@
+"""Plots on matplotlib. Each takes `ax=` and returns the axes that it drew on."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinygrad_nn.graph.display import printable
+from tinygrad_nn.ops.op import Array, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#f0e442")
+DASHES = ("-", "--", "-.", ":")
+
+
+def axes(ax: "Axes | None") -> "Axes":
+    """Get the given axes, or those of a new figure. With no display, pyplot works headless."""
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(6.4, 4), layout="constrained")
+        ax.spines[["top", "right"]].set_visible(False)
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    return ax
+
+
+def literal(words: object) -> str:
+    """Keep matplotlib from reading a user's text as mathematics."""
+    return printable(words).replace("$", r"\$")
+
+
+def plot_loss(losses: Any, *, ax: "Axes | None" = None, log: bool | None = None) -> "Axes":
+    """Plot a loss curve: a list of losses, the history from `fit`, or a dict of either.
+
+    The scale is logarithmic if the losses span more than a factor of 100, or as `log` says.
+
+    >>> ax = tn.plot_loss({"fast": [1.0, 0.4, 0.1], "slow": [1.0, 0.8, 0.7]})
+    >>> ax.figure.savefig("loss.svg")
+    """
+    runs = losses if isinstance(losses, Mapping) else {"": losses}
+    curves = {
+        f"{name} {part}".strip(): _curve(values)
+        for name, run in runs.items()
+        for part, values in _parts(run).items()
+    }
+    everything = np.concatenate([[], *curves.values()])
+    if not everything.size:
+        raise ValueError("plot_loss got no losses to plot")
+    finite = everything[np.isfinite(everything)]
+    if log is None:
+        log = bool(finite.size and 0 < 100 * finite.min() < finite.max())
+
+    ax, lines = axes(ax), []
+    for n, (name, curve) in enumerate(curves.items(), start=len(ax.lines)):
+        steps, colour = np.arange(1, len(curve) + 1), COLOURS[n % len(COLOURS)]
+        look = {"color": colour, "linestyle": DASHES[n % 4], "marker": "o" * (len(curve) < 12)}
+        lines += ax.plot(steps, curve, label=literal(name), **look)  # type: ignore[arg-type]
+        if (broken := steps[~np.isfinite(curve)]).size:  # or the line would just stop
+            ax.axvline(broken[0], color=colour, linewidth=1, linestyle=":")
+            place = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
+            ax.annotate("not finite ", (broken[0], 1), color=colour, rotation=90, **place)
+    by_epoch = any(hasattr(run, "loss") for run in runs.values())
+    ax.set(xlabel="epoch" if by_epoch else "step", ylabel="loss", yscale="log" if log else "linear")
+    ax.locator_params(axis="x", integer=True)
+    ax.grid(alpha=0.25)
+    if any(curves):
+        ax.legend(lines, [*map(literal, curves)], frameon=False)
+    return ax
+
+
+def _parts(run: Any) -> dict[str, Any]:
+    validation = getattr(run, "val_loss", None)
+    if validation is not None and len(validation):
+        return {"training": run.loss, "validation": validation}
+    return {"": getattr(run, "loss", run)}
+
+
+def _curve(values: Any) -> Array:
+    try:
+        return np.array([np.asarray(plain(x), float).item() for x in plain(values)])
+    except (TypeError, ValueError):
+        raise TypeError(
+            "plot_loss expects one number for each step: a list of losses, the history from fit, "
+            f"or a dict of those by name. It got a {type(values).__name__} that is none of these."
+        ) from None

@@ -1,0 +1,173 @@
+"""Find the op at fault, by checking the nodes of the recorded graph one at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.check.arguments import input_names
+from tinygrad_nn.check.problem import Problem, Variable
+from tinygrad_nn.check.report import Finding, Report
+from tinygrad_nn.check.verdict import examine
+from tinygrad_nn.engine.node import Node, ancestors
+from tinygrad_nn.engine.sweep import fitted
+from tinygrad_nn.ops.logic import detach
+from tinygrad_nn.ops.op import Array
+from tinygrad_nn.ops.random import RANDOM_OPS
+from tinygrad_nn.origin import line_of
+
+_MOST_NODES = 400
+
+
+class Run(NamedTuple):
+    """One recorded call: a leaf for each variable, and the outputs."""
+
+    leaves: list[Node]
+    outputs: list[Node]
+
+
+Record = Callable[[Sequence[Array]], Run]
+
+
+class _Fault(NamedTuple):
+    node: Node
+    finding: Finding  # of the node alone, so `input` is the position of its parent
+
+
+def examine_graph(problem: Problem, record: Record, subject: str) -> Report:
+    """Check a function of Tensors, and trace each wrong gradient to where it went wrong."""
+    try:
+        report = examine(problem, subject)
+    except ValueError:
+        # The engine refuses a rule's result if it has the wrong shape. That is a finding too.
+        faults = _faults(record(problem.values), problem.variables)
+        if not any(fault.finding.index is None for fault in faults.values()):
+            raise
+        findings = [
+            _blamed(replace(fault.finding, input=x.position, name=x.name), fault)
+            for x, fault in faults.items()
+        ]
+        return Report("wrong", subject, findings)
+    if not report.findings:
+        return report
+
+    run = record(problem.values)
+    by_name = {(x.position, x.name): x for x in problem.variables}
+    wrong = [by_name[finding.input, finding.name] for finding in report.findings]
+    leaves = [run.leaves[problem.variables.index(x)] for x in wrong]
+    faults = _faults(Run(leaves, run.outputs), wrong)
+    findings = [
+        _blamed(finding, faults[x]) if x in faults else _no_op_at_fault(finding, leaf, run.outputs)
+        for finding, x, leaf in zip(report.findings, wrong, leaves, strict=True)
+    ]
+    return replace(report, findings=findings)
+
+
+def _reached_from(leaves: Sequence[Node], order: Sequence[Node]) -> dict[Node, set[int]]:
+    """Find for each node which of the leaves it was computed from."""
+    sources = {leaf: {i} for i, leaf in enumerate(leaves)}
+    for node in order:
+        if found := [sources[parent] for parent in node.parents if parent in sources]:
+            sources[node] = set().union(*found)
+    return sources
+
+
+def _faults(run: Run, variables: Sequence[Variable]) -> dict[Variable, _Fault]:
+    """Find for each variable a faulty rule that its gradient passes through."""
+    order = ancestors(run.outputs)
+    sources = _reached_from(run.leaves, order)
+    faults: dict[Variable, _Fault] = {}
+    for node in _suspects([node for node in order if node.op and node in sources]):
+        if all(variables[i] in faults for i in sources[node]):
+            continue
+        for finding in _check_node(node):
+            for i in sources.get(node.parents[finding.input], ()):
+                faults.setdefault(variables[i], _Fault(node, finding))
+    return {x: faults[x] for x in variables if x in faults}
+
+
+def _suspects(nodes: Sequence[Node]) -> list[Node]:
+    """Put the users' own ops first, and in a loop, one round of every op before the next."""
+    rounds: Counter[object] = Counter()
+    ranks = {}
+    for node in reversed(nodes):
+        assert node.op is not None
+        homes = [getattr(rule, "__module__", None) or "" for rule in node.op.rules if rule]
+        rounds[node.op, node.position] += 1
+        built_in = all(home.startswith("tinygrad_nn.") for home in homes)
+        ranks[node] = (rounds[node.op, node.position] + built_in * _MOST_NODES // 2, built_in)
+    return sorted(ranks, key=ranks.__getitem__)[:_MOST_NODES]
+
+
+def _check_node(node: Node) -> list[Finding]:
+    """Check one op's rules, at the values that it really received."""
+    op, operands = node.op, [parent.value for parent in node.parents]
+    assert op is not None
+    positions = [i for i, p in enumerate(node.parents) if p.requires_grad and op.has_rule(i)]
+    if op in RANDOM_OPS:
+        return []
+    names = input_names(op, len(operands))
+    variables = [Variable(names[i], i, np.array(operands[i], float, order="C")) for i in positions]
+
+    def merged(values: Sequence[Array]) -> list[Array]:
+        moved = dict(zip(positions, values, strict=True))
+        return [moved[i].copy() if i in moved else x for i, x in enumerate(operands)]
+
+    def forward(values: Sequence[Array]) -> list[Array]:
+        return [np.asarray(op(*merged(values), **node.settings))]
+
+    def backward(values: Sequence[Array], gs: Sequence[Array]) -> list[Array]:
+        (out,), (g,), gradients = forward(values), gs, []
+        for position in positions:
+            part = op.pull(position, g.copy(), out, merged(values), node.settings)
+            try:
+                gradients.append(fitted(part, g, node, position))
+            except ValueError:
+                gradients.append(part)
+        return gradients
+
+    return examine(Problem(variables, forward, backward), op.name, brief=True).findings
+
+
+def _blamed(finding: Finding, fault: _Fault) -> Finding:
+    """Take the cause from the op alone, where no other op has blurred the pattern."""
+    node, local = fault
+    assert node.op is not None
+    source = [f"Faulty op: {node.op.name}, in its rule for {local.name}", *_used_at(node)]
+    rule = node.op.rules[min(local.input, len(node.op.rules) - 1)]
+    if code := getattr(rule, "__code__", None):
+        source.append(f"  rule at {line_of((code, -1))}")
+    best = finding if local.cause == "unknown" else local
+    return replace(
+        finding, cause=best.cause, explanation=best.explanation, op=node.op.name, source=source
+    )
+
+
+def _used_at(node: Node) -> Iterator[str]:
+    if node.position:
+        yield f"  used at {line_of(node.position)}"
+
+
+def _no_op_at_fault(finding: Finding, leaf: Node, outputs: Sequence[Node]) -> Finding:
+    """Every rule is right, so look for a path that the gradient was kept from taking."""
+    order = ancestors(outputs, constants=True, since=leaf.number)
+    sources = _reached_from([leaf], order)
+    for node in order:
+        if node.op and node in sources and not node.requires_grad:
+            cuts = node.op is detach or node.under_no_grad or None in node.op.rules
+            is_float = np.result_type(node.value).kind == "f"
+            if cuts and is_float and any(p.requires_grad and p in sources for p in node.parents):
+                how = "no_grad" if node.under_no_grad else node.op.name
+                text = f"{how} keeps the gradient from a path that the result depends on."
+                source = [f"Faulty op: {node.op.name}", *_used_at(node)]
+                cause = "zero" if finding.cause == "zero" else "detached"
+                return replace(
+                    finding, cause=cause, explanation=text, op=node.op.name, source=source
+                )
+    hint = (
+        "No op was found at fault. Does a value leave the graph through .data, .numpy() or "
+        ".item(), does a hook change the gradient, or do several kinks meet here?"
+    )
+    return replace(finding, source=[hint])

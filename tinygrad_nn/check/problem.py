@@ -1,0 +1,146 @@
+"""What every check comes down to: arrays, a forward function, and the gradients it claims."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tinygrad_nn.ops.op import Array
+
+EPSILON = float(np.finfo(float).eps)
+
+Forward = Callable[[Sequence[Array]], list[Array]]
+"""From the variables' values to the outputs. It must not write into the values."""
+
+Backward = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
+"""From the values, and an incoming gradient for each output, to a gradient for each variable."""
+
+
+def norm(values: Array) -> float:
+    """The Euclidean length, without overflow or underflow in the squares."""
+    largest = float(abs(values).max(initial=0.0))
+    return largest * float(np.linalg.norm(values / largest)) if 0 < largest < np.inf else largest
+
+
+def flatten(arrays: Sequence[Array]) -> Array:
+    """Copy arrays into one vector of float64."""
+    return np.concatenate([np.zeros(0), *arrays], axis=None, dtype=float)
+
+
+@dataclass(eq=False)
+class Variable:
+    """An array to differentiate by, in float64, and the argument that it came from."""
+
+    name: str
+    position: int
+    value: Array
+
+    @cached_property
+    def scales(self) -> Array:
+        """The natural length of a step, for each element: its size, or a typical one if more."""
+        sizes = np.nan_to_num(abs(self.value.ravel()), posinf=0.0)
+        return np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
+
+    def index(self, element: int) -> tuple[int, ...]:
+        """Turn a place in the flattened array into an index."""
+        return tuple(map(int, np.unravel_index(element, self.value.shape)))
+
+    def label(self, element: int) -> str:
+        """Write an element as the user would, such as `W[2, 0]`."""
+        return self.name + (str(list(self.index(element))) if self.value.ndim else "")
+
+
+class Problem:
+    """A function and its backward pass, at one point and for one incoming gradient.
+
+    The outputs are weighted at random and added up. The gradient of that sum is what backward
+    gives when it receives the weights, and any error in the Jacobian shows in it.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        forward: Forward,
+        backward: Backward,
+        weights: Array = None,
+    ) -> None:
+        self.variables, self.forward, self.backward = list(variables), forward, backward
+        self.values = [variable.value for variable in variables]
+        self.rng = np.random.default_rng(20240229)  # our own, so that verdicts repeat
+        outputs = forward(self.values)
+        self.shapes = [y.shape for y in outputs]
+        self.output = flatten(outputs)
+        self.precision = flatten([np.full(y.size, _precision(y.dtype)) for y in outputs])
+        self._weights = weights
+
+    def random(self, size: int) -> Array:
+        """Draw numbers of either sign. None is near 0, where it would hide what it multiplies."""
+        draws = self.rng.uniform(-0.5, 0.5, size)
+        return draws + np.copysign(0.5, draws)
+
+    @cached_property
+    def weights(self) -> Array:
+        """The incoming gradient, flattened."""
+        if self._weights is not None:
+            return self._weights
+        if self.output.size != 1:
+            return 2 * self.random(self.output.size)
+        # For a loss it is 1, so that the report shows familiar numbers, unless 1 hides a bug.
+        one, other = np.ones(1), np.full(1, -1.7)
+        scaled = [*zip(self.pull(one), self.pull(other), strict=True)]
+        scales = all(a is None or norm(b - other * a) <= 1e-9 * norm(a) for a, b in scaled)
+        return one if scales else other
+
+    @cached_property
+    def claims(self) -> dict[Variable, Array]:
+        """The gradients to be checked. None stands for one that backward does not give."""
+        return dict(zip(self.variables, self.pull(self.weights), strict=True))
+
+    def weighted(self, weights: Array) -> "Problem":
+        """Pose the same problem for another incoming gradient."""
+        return Problem(self.variables, self.forward, self.backward, weights)
+
+    def shaped(self, vector: Array) -> list[Array]:
+        """Cut a copy of a vector into the shapes of the outputs."""
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
+        parts = zip(np.split(vector.copy(), ends), self.shapes, strict=False)
+        return [part.reshape(shape) for part, shape in parts]
+
+    def pull(self, weights: Array, values: Sequence[Array] | None = None) -> list[Array]:
+        """Run backward, by default at the point being checked."""
+        gradients = self.backward(self.values if values is None else values, self.shaped(weights))
+        return [None if g is None else np.array(g, float) for g in gradients]
+
+    def claims_at(self, values: Sequence[Array], weights: Array = None) -> dict[Variable, Array]:
+        """Run backward somewhere else, for flat gradients that are NaN where it fails."""
+        try:
+            found = self.pull(self.weights if weights is None else weights, values)
+        except Exception:  # we chose that point, and it may be outside the function's domain
+            found = [None] * len(values)
+        return {
+            x: g.ravel() if np.shape(g) == x.value.shape and g is not None else x.scales * np.nan
+            for x, g in zip(self.variables, found, strict=True)
+        }
+
+    def nudged(self, distance: float) -> list[Array]:
+        """Move every element by a fraction of its scale, always in the same random direction."""
+        return [x + distance * way for x, way in zip(self.values, self._direction, strict=True)]
+
+    @cached_property
+    def _direction(self) -> list[Array]:
+        return [
+            (x.scales * self.random(x.value.size)).reshape(x.value.shape) for x in self.variables
+        ]
+
+    def repeats(self, times: int) -> bool:
+        """Tell whether forward gives the same result again, up to the order of a sum."""
+        allowed = 16 * self.precision * abs(self.output)
+        results = (flatten(self.forward(self.values)) for _ in range(times))
+        return all(
+            y.shape == allowed.shape and (abs(y - self.output) <= allowed).all() for y in results
+        )
+
+
+def _precision(dtype: np.dtype[np.generic]) -> float:
+    return max(EPSILON, float(np.finfo(dtype.name).eps)) if dtype.kind == "f" else 0.0

@@ -1,0 +1,130 @@
+"""Cover a variable: a small one element by element, and a large one in groups.
+
+A random direction tests a whole group at once, since an error in any element spoils the slope
+along it. Only a group that fails is taken apart.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tinygrad_nn.check.judge import Judge, Measurement
+from tinygrad_nn.check.line import USUAL_RUNG, Line
+from tinygrad_nn.check.problem import Variable
+from tinygrad_nn.ops.op import Array
+
+_BUDGET = 4000  # evaluations for taking one variable's groups apart
+_KINK_SAMPLE = 24
+_FEW = 2  # elements that are not worth a group
+
+
+@dataclass
+class Survey:
+    """All that was measured of one variable."""
+
+    variable: Variable
+    elements: dict[int, Measurement] = field(default_factory=dict)
+    groups: list[Measurement] = field(default_factory=list)  # that passed
+    doubts: list[Measurement] = field(default_factory=list)  # groups that were never settled
+    unsampled: int = 0  # elements on kinks, which no group can vouch for
+
+    @property
+    def wrong(self) -> dict[int, Measurement]:
+        """The elements whose gradient is wrong."""
+        return {element: found for element, found in self.elements.items() if found.wrong}
+
+    @property
+    def unclear(self) -> list[Measurement]:
+        """The measurements that neither confirm nor refute."""
+        return [found for found in self.elements.values() if not found.sharp] + self.doubts
+
+    def measure(self, judge: Judge, elements: Array) -> int:
+        """Measure elements one at a time, and count the evaluations."""
+        spent, hurry = 0, bool(self.wrong)
+        for element in map(int, elements):
+            if element not in self.elements and np.isfinite(self.variable.value.flat[element]):
+                line = Line(judge.problem, self.variable, np.array([element]))
+                found = self.elements[element] = judge.measure(line, hurry=hurry)
+                spent, hurry = spent + line.evaluations, hurry or found.wrong
+        return spent
+
+
+def survey(judge: Judge, variable: Variable, *, one_by_one: bool) -> Survey:
+    """Check every element of a variable, alone or as one of a group."""
+    found = Survey(variable)
+    if one_by_one:
+        found.measure(judge, np.arange(variable.value.size))
+        return found
+
+    claim = judge.problem.claims[variable].ravel()
+    movable = np.isfinite(variable.value.ravel())
+    found.measure(judge, np.flatnonzero(movable & ~np.isfinite(claim))[:_KINK_SAMPLE])
+    pending = deque(_alike(judge, variable, np.flatnonzero(movable & np.isfinite(claim))))
+    on_kinks, spent = None, 0
+    while pending and not found.wrong:
+        elements = pending.popleft()
+        if len(elements) <= _FEW:
+            spent += found.measure(judge, elements)
+            continue
+        line = Line(judge.problem, variable, elements)
+        group = judge.measure(line)
+        if group.sharp and not group.wrong and not group.kink:
+            found.groups.append(group)
+            continue
+        spent += line.evaluations
+        if on_kinks is None:
+            on_kinks = _sample_kinks(judge, found)
+        if on_kinks[elements].any():
+            pending.append(elements[~on_kinks[elements]])
+        elif spent > _BUDGET:
+            found.doubts.append(group)
+        else:
+            if group.wrong:
+                suspect = _narrow_down(group)
+                spent += found.measure(judge, [suspect])
+                elements = elements[elements != suspect]
+            pending.extend(np.array_split(elements, 2))
+    return found
+
+
+def _alike(judge: Judge, variable: Variable, elements: Array) -> list[Array]:
+    """Group elements by the size of their gradients, so that large ones cannot drown small ones."""
+    effects = judge.effects[variable][elements]
+    sizes = np.floor(np.log10(effects.max(initial=0.0) / effects) / 2)  # zeros give ∞ or NaN
+    sizes = np.where(sizes < 8, sizes, np.where(effects > 0, 8 + np.log2(sizes) // 1, -1))
+    return [elements[sizes == size] for size in np.unique(sizes)]
+
+
+def _narrow_down(group: Measurement) -> int:
+    """Keep the half of a wrong group that is further off, until one element is left."""
+    problem, variable, elements = group.line.problem, group.line.variable, group.line.elements
+
+    def gap(half: Array) -> float:
+        line = Line(problem, variable, half)
+        step = max(10 * group.step, min(group.line.step(USUAL_RUNG), 1e6 * group.step)) * line.reach
+        slope = (line.change(step) - line.change(-step)).sum() / (2 * step)
+        return float(np.nan_to_num(abs(slope - line.along(problem.claims[variable])) * line.reach))
+
+    while len(elements) > 1:
+        elements = max(np.array_split(elements, 2), key=gap)
+    return int(elements[0])
+
+
+def _sample_kinks(judge: Judge, found: Survey) -> Array:
+    """Find the elements whose claimed gradient jumps right here, and measure some of them.
+
+    Those come first whose claim is least like what backward says on either side.
+    """
+    problem, x = judge.problem, found.variable
+    claim = problem.claims[x].ravel()
+    before, after, further = (
+        problem.claims_at(problem.nudged(t))[x] for t in (-1e-13, 1e-13, 2e-13)
+    )
+    jumps = abs(before - claim) + abs(after - claim)
+    on_kinks = ~(jumps <= 1e-4 * abs(claim) + 100 * abs(further - after) + judge.noise[x])
+    elements = problem.rng.permutation(np.flatnonzero(on_kinks))
+    outside = np.nan_to_num(np.maximum((claim - before) * (claim - after), 0))[elements]
+    found.measure(judge, elements[np.argsort(-outside, kind="stable")[:_KINK_SAMPLE]])
+    found.unsampled = max(0, len(elements) - _KINK_SAMPLE)
+    return on_kinks

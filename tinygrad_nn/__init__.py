@@ -48,6 +48,7 @@ _LAZY = {
     "plot_gradient_flow": "viz",
     "plot_loss": "viz",
     "explain": "walkthrough",
+    "DivergenceError": "training",
     "fit": "training",
     "load": "training",
     "save": "training",

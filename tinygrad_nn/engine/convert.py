@@ -16,7 +16,7 @@ def to_array(data: Any, dtype: Any = None, *, needs_float: bool = False) -> Arra
     if type(data) is np.ndarray:
         array: Array = data.copy("K")
     elif isinstance(data, Recorder) and data._level < 2:  # a tracer stands in for an array
-        array = data
+        array = np.copy(data)
     else:
         array = _from_python(data)
     if array.dtype.kind not in "fiub":
@@ -49,7 +49,7 @@ def constant(x: Any, dtype: Any = None, *, keep_scalar: bool = True) -> Node:
     if keep_scalar and (type(x) is float or type(x) is int):
         return Node(x)
     value = to_array(x, dtype)
-    if keep_scalar and type(value) is np.ndarray and not value.ndim:
+    if keep_scalar and not value.ndim:
         return Node(value.item())  # unlike NumPy's scalars, Python's leave float32 as it is
     node = Node(value)
     if isinstance(x, np.ndarray):

@@ -18,7 +18,7 @@ class Loan:
         """Tell whether the borrower wrote something new. Bytes are compared, so NaN is no edit."""
         mine, theirs = self.original, self.array
         if isinstance(mine, Recorder):
-            return False  # a tracer cannot be written into
+            return bool(mine.variable is not theirs.variable)  # type: ignore[attr-defined]
         if mine.shape != theirs.shape:
             return True
         if mine.nbytes <= 1 << 14 or mine.itemsize > 8:
@@ -29,7 +29,7 @@ class Loan:
     def settle(self) -> Array:
         """Get the value as the borrower left it, in an array that they cannot reach."""
         if self.edited():
-            self.original = self.array.copy("K")
+            self.original = np.copy(self.array)
         return self.original
 
     def still_held(self) -> bool:

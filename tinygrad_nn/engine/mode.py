@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,7 @@ class _Mode(threading.local):
     def __init__(self) -> None:
         self.recording = True
         self.scope: Scope | None = None
+        self.before_module: Callable[[Any], None] | None = None  # told of each module's call
         self.transforms = 0  # how many calls of `grad` and its kin are under way
 
 

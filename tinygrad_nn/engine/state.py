@@ -74,7 +74,8 @@ class Stateful(NumPyLike):
             self._current()
         self._node = node
         if (loan := self._data_loan) is not None:
-            if isinstance(node.value, Recorder) or loan.array.dtype != node.value.dtype:
+            cannot_hold = isinstance(node.value, Recorder) and not isinstance(loan.array, Recorder)
+            if cannot_hold or loan.array.dtype != node.value.dtype:
                 self._data_loan = None
             else:
                 loan.original = loan.array[...] = node.value
@@ -189,7 +190,7 @@ class Stateful(NumPyLike):
     @grad.setter
     def grad(self, gradient: Array) -> None:
         loan = self._grad_loan
-        if loan is not None and gradient is loan.array and not isinstance(gradient, Recorder):
+        if loan is not None and gradient is loan.array:
             self._gradient()  # `W.grad *= 0.5` has already edited the loan
             if self._grad_loan is loan:
                 return

@@ -56,6 +56,8 @@ class Module:
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         """Run `forward`, and note on each node that this module made it."""
+        if mode.before_module:
+            mode.before_module(self)
         outer = mode.scope
         mode.scope = Scope(weakref.ref(self), type(self), user_position(2), outer)
         try:

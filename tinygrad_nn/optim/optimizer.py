@@ -27,11 +27,12 @@ class Optimizer:
     """
 
     options: ClassVar[tuple[str, ...]] = ()
-    """The attributes, besides `lr`, that belong in the state dict."""
+    """The attributes, besides `lr` and `seed`, that belong in the state dict."""
 
     def __init__(self, params: Iterable[Tensor], lr: float, slots: Iterable[str] = ()) -> None:
         self.params = _checked(params)
         self.lr = at_least_zero(lr=lr)
+        self.seed = 0  # of `fit`'s shuffling and dropout; saved, so that a run resumes exactly
         names = list(slots)
         self.slots: list[Slots] = [
             {"step": 0} | {name: np.zeros(p.shape, p.dtype) for name in names} for p in self.params
@@ -83,7 +84,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Array]:
         """Copy the settings and the slots into a flat dict of arrays, ready for `tn.save`."""
-        state = {name: np.array(getattr(self, name)) for name in ("lr", *self.options)}
+        state = {name: np.array(getattr(self, name)) for name in ("lr", "seed", *self.options)}
         for i, slots in enumerate(self.slots):
             state |= {f"{i}.{name}": np.array(value) for name, value in slots.items()}
         return state
@@ -98,7 +99,7 @@ class Optimizer:
                 f"{', '.join(misfits[:8])}. Build it with the same parameters and options."
             )
         values = {name: to_array(value) for name, value in state.items()}
-        for name in ("lr", *self.options):
+        for name in ("lr", "seed", *self.options):
             value = values[name].tolist()
             setattr(self, name, tuple(value) if isinstance(value, list) else value)
         for i, (slots, parameter) in enumerate(zip(self.slots, self.params, strict=True)):

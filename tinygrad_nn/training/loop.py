@@ -1,0 +1,264 @@
+"""`fit`: the usual training loop, with the care that a long run needs."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn import nn, optim
+from tinygrad_nn.engine.mode import no_grad
+from tinygrad_nn.engine.nonfinite import NonFiniteWarning
+from tinygrad_nn.engine.tensor import Tensor, as_tensor
+from tinygrad_nn.nn.arguments import whole
+from tinygrad_nn.ops.op import Array
+from tinygrad_nn.ops.random import generator
+from tinygrad_nn.training.history import DivergenceError, History
+from tinygrad_nn.training.progress import Show, progress_bar
+from tinygrad_nn.training.samples import Samples
+
+Loss = Callable[[Tensor, Any], Tensor]
+
+_ONE_BATCH, _BATCH_SIZE = 2048, 256  # by default, more rows than the first are cut into the second
+_BLOW_UP = 1e8  # a loss this many times the first one has diverged, even if it is finite
+_TICK = 0.2  # seconds between updates of the progress bar
+_TICK_COST = (
+    100  # a tick saves the state, so a large model waits this many times as long as one takes
+)
+
+
+def fit(
+    model: nn.Module,
+    X: Any,
+    y: Any,
+    loss: Loss = nn.cross_entropy,
+    optimizer: optim.Optimizer | None = None,
+    epochs: int = 100,
+    batch_size: int | None = None,
+    validation: float | tuple[Any, Any] | None = None,
+    progress: bool = True,
+    *,
+    patience: int | None = None,
+    scheduler: optim.LRScheduler | None = None,
+    max_grad_norm: float | None = None,
+) -> History:
+    """Train `model` on arrays or DataFrames, in shuffled minibatches.
+
+    Args:
+        model: It is trained in training mode, and gets its own mode back afterwards.
+        X: The inputs, a row for each sample. A memory-mapped array is read batch by batch.
+        y: The targets. Text labels become class ids, in the order of `history.classes`.
+        loss: A function of `(prediction, target)`.
+        optimizer: By default, Adam with a rate of 0.01.
+        epochs: How often to go through the rows.
+        batch_size: By default all rows, or 256 if there are more than 2,048.
+        validation: A pair `(X, y)`, or the fraction of the rows to set aside.
+        progress: Whether to show a progress bar.
+        patience: Stop after this many epochs with no better validation loss, and keep the best.
+        scheduler: A schedule to step after each epoch.
+        max_grad_norm: Clip the gradients to this norm.
+
+    If the loss blows up, `DivergenceError` says why. After it, and after Ctrl-C, the model and
+    the optimiser are in their last good state.
+
+    >>> tn.seed(0)
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> model = nn.MLP([2, 16, 2], "tanh")
+    >>> history = tn.fit(model, X, y, progress=False)
+    >>> model(X).argmax(axis=1).numpy(), len(history.loss)
+    (array([0, 1, 1, 0]), 100)
+    """
+    optimizer = _checked(model, optimizer, scheduler)
+    training = Samples.of(X, y, optimizer.params[0].dtype)
+    if batch_size is None:
+        batch_size = _ONE_BATCH if len(training.rows) <= _ONE_BATCH else _BATCH_SIZE
+    if patience is not None and validation is None:
+        raise ValueError("patience watches the validation loss; add validation=0.1, or (X, y)")
+    epochs, batch_size = whole(0, epochs=epochs), whole(batch_size=batch_size)
+    patience = None if patience is None else whole(patience=patience)
+
+    optimizer.seed = optimizer.seed or int(generator().integers(1, 2**53))
+    held_out = None
+    if isinstance(validation, tuple | list) and len(validation) == 2:
+        held_out = Samples.of(validation[0], validation[1], training.dtype, like=training)
+    elif validation is not None:
+        training, held_out = training.split(validation, np.random.default_rng(optimizer.seed))
+
+    def step(X: Array, y: Array) -> Tensor:
+        optimizer.zero_grad()
+        value = loss(model(as_tensor(X)), as_tensor(y))
+        value.backward()
+        if max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(optimizer.params, max_grad_norm)
+        optimizer.step()
+        return value
+
+    with _borrowed(model), progress_bar(progress) as show:
+        run = _Run(model, loss, optimizer, scheduler, step, batch_size, epochs, show)
+        run.history.classes = training.classes
+        run.train(training, held_out, patience)
+    return run.history
+
+
+def _checked(
+    model: nn.Module, optimizer: optim.Optimizer | None, scheduler: optim.LRScheduler | None
+) -> optim.Optimizer:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"fit trains an nn.Module, not {type(model).__name__}")
+    if optimizer is None:
+        optimizer = scheduler.optimizer if scheduler else optim.Adam(model.parameters(), lr=0.01)
+    if not isinstance(optimizer, optim.Optimizer):
+        raise TypeError(f"pass an optimiser like optim.Adam(model.parameters()), not {optimizer!r}")
+    if set(optimizer.params).isdisjoint(model.parameters()):
+        raise ValueError("the optimiser holds none of this model's parameters; make it anew")
+    if scheduler and scheduler.optimizer is not optimizer:
+        raise ValueError("the schedule belongs to another optimiser")
+    return optimizer
+
+
+@contextmanager
+def _borrowed(model: nn.Module) -> Iterator[None]:
+    """Put back the model's modes and the random state, and make a NaN an error meanwhile."""
+    modes = [(module, module.training) for _, module in model.named_modules()]
+    random_state = generator().bit_generator.state
+    try:
+        with warnings.catch_warnings(action="error", category=NonFiniteWarning):
+            model.train()
+            yield
+    finally:
+        generator().bit_generator.state = random_state
+        for module, mode in modes:
+            module.training = mode
+
+
+class _Snapshot(NamedTuple):
+    epochs: int  # how many were complete
+    states: list[dict[str, Array]]
+
+
+@dataclass
+class _Run:
+    """One call of `fit`."""
+
+    model: nn.Module
+    loss: Loss
+    optimizer: optim.Optimizer
+    scheduler: optim.LRScheduler | None
+    step: Callable[[Array, Array], Tensor]
+    batch_size: int
+    epochs: int
+    show: Show
+    history: History = field(default_factory=History)
+    ceiling: float | None = None
+    next_tick: float = 0.0
+
+    def train(self, training: Samples, held_out: Samples | None, patience: int | None) -> None:
+        history = self.history
+        self.latest = good = best = start = self.snapshot()
+        lowest = math.inf
+        try:
+            for epoch in range(self.epochs):
+                history.loss.append(self.epoch(training))
+                # A falling loss vouches for the state that the epoch began with.
+                if history.loss[-1] <= lowest:
+                    lowest, good = history.loss[-1], start
+                if held_out:
+                    history.val_loss.append(self.validate(held_out))
+                if self.scheduler:
+                    self.scheduler.step()
+                self.latest = start = self.snapshot()
+                if patience is None:
+                    continue
+                if history.best_epoch is None or (
+                    history.val_loss[-1] < history.val_loss[history.best_epoch]
+                ):
+                    history.best_epoch, best = epoch, start
+                elif epoch - history.best_epoch >= patience:
+                    break
+        except DivergenceError as error:
+            kept = f"from the end of epoch {good.epochs}" if good.epochs else "that it began with"
+            error.args = (
+                f"training stopped in epoch {self.latest.epochs + 1}: {error}\n"
+                f"The model has the parameters {kept}.",
+            )
+            error.history = history
+            self.restore(good)
+            raise
+        except KeyboardInterrupt as interrupt:  # it may have come in the middle of an update
+            self.restore(self.latest)
+            interrupt.add_note(f"The model keeps what it had learned: {history}")
+            raise
+        if patience is not None:
+            self.restore(best)
+        self.show(1, self.caption(len(history.loss)))
+
+    def epoch(self, samples: Samples) -> float:
+        """Take a step for each batch, and give the mean loss."""
+        # Shuffling and dropout depend on the optimiser's state alone, so a run resumes exactly.
+        steps = max(slots["step"] for slots in self.optimizer.slots)
+        generator().bit_generator.state = np.random.PCG64([self.optimizer.seed, steps]).state
+        batches, total = samples.batches(self.batch_size, generator()), 0.0
+        for done, rows in enumerate(batches):
+            if time.monotonic() > self.next_tick:
+                self.tick(done / len(batches))
+            try:
+                value = self.step(*samples.read(rows)).item()
+            except NonFiniteWarning as warning:
+                raise self.diverged(str(warning), samples.gap(rows)) from None
+            self.ceiling = self.ceiling or _BLOW_UP * max(abs(value), 1)
+            if not value < self.ceiling:
+                raise self.diverged(f"the loss has grown to {value:.3g}", samples.gap(rows))
+            total += value * len(rows)
+        if not all(np.isfinite(parameter._value).all() for parameter in self.optimizer.params):
+            raise self.diverged("the last step left a parameter that is not finite")
+        return total / len(samples.rows)
+
+    @no_grad()
+    def validate(self, samples: Samples) -> float:
+        """Give the mean loss of the model as it would predict."""
+        self.model.eval()
+        total = 0.0
+        for rows in samples.batches(max(self.batch_size, _BATCH_SIZE)):
+            X, y = map(as_tensor, samples.read(rows))
+            total += self.loss(self.model(X), y).item() * len(rows)
+            if not math.isfinite(total):
+                gap = samples.gap(rows)
+                raise self.diverged(f"the validation loss is {total}", gap and f"validation {gap}")
+        self.model.train()
+        return total / len(samples.rows)
+
+    def diverged(self, symptom: str, gap: str | None = None) -> DivergenceError:
+        if gap:
+            return DivergenceError(f"{gap}. Fill in or drop such values.")
+        advice = (
+            f"Try a learning rate below {self.optimizer.lr:g}, scaled inputs, or max_grad_norm."
+        )
+        return DivergenceError(f"{symptom}\n{advice}")
+
+    def tick(self, share_of_epoch: float) -> None:
+        """Move the bar, and see to it that Ctrl-C loses only moments of a long epoch."""
+        started, epoch = time.monotonic(), len(self.history.loss)
+        self.show((epoch + share_of_epoch) / self.epochs, self.caption(epoch + 1))
+        if share_of_epoch:
+            self.latest = self.snapshot()
+        self.next_tick = started + max(_TICK, _TICK_COST * (time.monotonic() - started))
+
+    def caption(self, epoch: int) -> str:
+        return f"epoch {epoch}/{self.epochs}  {self.history.latest()}"
+
+    @property
+    def parts(self) -> list[Any]:
+        return [self.model, self.optimizer, *([self.scheduler] if self.scheduler else [])]
+
+    def snapshot(self) -> _Snapshot:
+        states = [part.state_dict() for part in self.parts]
+        return _Snapshot(len(self.history.loss), states)
+
+    def restore(self, snapshot: _Snapshot) -> None:
+        self.optimizer.zero_grad()
+        for part, state in zip(self.parts, snapshot.states, strict=True):
+            part.load_state_dict(state)

@@ -82,6 +82,11 @@ def test_conv2d(seed):
     agree(layers, normal(*pick([(), (1,), (3,)]), 2, pick([5, 8]), pick([6, 7])))
 
 
+@pytest.mark.parametrize(("batch", "groups"), [(0, 1), (40, 1), (40, 2)])
+def test_conv2d_on_no_images_and_on_enough_for_several_bands(batch, groups):
+    agree(twins("Conv2d", 4, 6, 3, padding=1, groups=groups), normal(batch, 4, 19, 16))
+
+
 @pytest.mark.parametrize("name", ["MaxPool2d", "AvgPool2d"])
 @pytest.mark.parametrize("seed", range(50))
 def test_pooling(name, seed):

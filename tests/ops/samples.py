@@ -16,12 +16,13 @@ from scipy import signal, special
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, ops
+from tinygrad_nn.ops import windows
 from tinygrad_nn.ops.elementwise import gate
 from tinygrad_nn.ops.embedding import EMBEDDING
 from tinygrad_nn.ops.index import ARRAY, SCATTER_ADD
 from tinygrad_nn.ops.linalg import COFACTORS
 from tinygrad_nn.ops.products import AFFINE
-from tinygrad_nn.ops.windows import CONV2D, FOLD, MAX_POOL, SUM_POOL, UNFOLD, WINNERS, Window
+from tinygrad_nn.ops.windows import CONV2D, MAX_POOL, SUM_POOL, Window
 
 
 class Sample(NamedTuple):
@@ -377,10 +378,11 @@ def windows_of(x, fill=0):
     return views.reshape(*views.shape[:4], 4)
 
 
-def folded(windows):
-    """Add each element of each window to the pixel whose number unfolds to its place."""
-    numbers = windows_of(1 + np.arange(12).reshape(2, 1, 3, 2)).transpose(1, 4, 2, 3, 0)
-    return np.bincount(numbers.ravel(), windows.ravel())[1:].reshape(2, 1, 3, 2)
+def onto_pixels(shares):
+    """Add what each element of each window holds onto its pixel, in images of shape PIXELS."""
+    numbers = windows_of(1 + np.arange(math.prod(PIXELS)).reshape(PIXELS))
+    shares = np.broadcast_to(shares, numbers.shape)
+    return np.bincount(numbers.ravel(), shares.ravel())[1:].reshape(PIXELS)
 
 
 def correlated(x, kernel):
@@ -392,15 +394,6 @@ def distinct(*shape):
     return rng.permutation(np.linspace(-0.9, 0.9, math.prod(shape))).reshape(shape)
 
 
-row(
-    "unfold",
-    lambda x: UNFOLD(x, window=SLIDING),
-    (2, 2, 3, 2),
-    reference=lambda x: windows_of(x).transpose(1, 4, 2, 3, 0),
-)
-row(
-    "fold", lambda w: FOLD(w, window=SLIDING, shape=(2, 1, 3, 2)), (1, 4, 2, 2, 2), reference=folded
-)
 row(
     "conv2d",
     lambda x, kernel: CONV2D(x, kernel, window=Window((2, 2)), groups=1),
@@ -421,13 +414,52 @@ row(
     distinct(2, 2, 3, 2),
     reference=lambda x: windows_of(x, -np.inf).max(-1),
 )
+PIXELS, POOLED = (2, 2, 3, 2), (2, 2, 2, 2)
+RANKS = rng.permutation(24).reshape(PIXELS)
+WON = np.eye(4)[windows_of(RANKS, -1).argmax(-1)]
+
+
+def by_rank(op):
+    def function(values, ranks):
+        x = ranks.astype(values.dtype)
+        return op(values, x, MAX_POOL(x, window=SLIDING), window=SLIDING)
+
+    return function
+
+
 row(
-    "winners",
-    lambda x: UNFOLD(x, window=SLIDING) * WINNERS(x, MAX_POOL(x, window=SLIDING), window=SLIDING),
-    distinct(2, 1, 3, 2),
-    reference=lambda x: (windows_of(x) * np.eye(4)[windows_of(x, -np.inf).argmax(-1)]).transpose(
-        1, 4, 2, 3, 0
-    ),
+    "to_winners",
+    by_rank(windows.TO_WINNERS),
+    POOLED,
+    RANKS,
+    reference=lambda g, _: onto_pixels(g[..., None] * WON),
+)
+row(
+    "from_winners",
+    by_rank(windows.FROM_WINNERS),
+    PIXELS,
+    RANKS,
+    reference=lambda x, _: (windows_of(x) * WON).sum(-1),
+)
+row(
+    "spread",
+    lambda g: windows.SPREAD(g, window=SLIDING, shape=PIXELS),
+    POOLED,
+    reference=lambda g: onto_pixels(g[..., None]),
+)
+row(
+    "conv2d_transpose",
+    lambda g, kernel: windows.CONV2D_TRANSPOSE(g, kernel, window=SLIDING, groups=1, shape=PIXELS),
+    POOLED,
+    (2, 2, 2, 2),
+    reference=lambda g, k: onto_pixels(np.einsum("nohw,ock->nchwk", g, k.reshape(2, 2, 4))),
+)
+row(
+    "correlate",
+    lambda x, g: windows.CORRELATE(x, g, window=SLIDING, groups=1),
+    PIXELS,
+    POOLED,
+    reference=lambda x, g: np.einsum("nchwk,nohw->ock", windows_of(x), g).reshape(2, 2, 2, 2),
 )
 row(
     "sum_pool",

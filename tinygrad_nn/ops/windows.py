@@ -1,14 +1,15 @@
 """Ops that slide a window over images of shape (batch, channels, height, width).
 
-`unfold` copies out every window, which turns convolution into a matrix product and pooling
-into a reduction. `fold` adds windows back into place. Each is the other's rule.
+Each linear op here comes with its transpose, which carries a gradient back from the windows
+to the pixels. They are each other's rules.
 
-Windows have shape (channels, kernel elements, height, width, batch). With the batch last,
-NumPy works on long runs of memory even where the images are small.
+The forward functions keep the batch axis last in memory. NumPy then works on long runs even
+where the images are small, and the next layer finds them laid out as it wants them.
 """
 
+import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from tinygrad_nn.ops.elementwise import gate
 from tinygrad_nn.ops.op import Array, Op
 
 Pair = tuple[int, int]
+Shape = tuple[int, ...]
+
+_CACHED = 1 << 17  # about this many elements stay in the processor's cache
 
 
 class Window(NamedTuple):
@@ -31,137 +35,172 @@ class Window(NamedTuple):
         """Count the pixels from the window's first element to its last."""
         return self.dilation[axis] * (self.size[axis] - 1) + 1
 
-    def room(self, shape: tuple[int, ...], axis: int) -> int:
+    def room(self, shape: Shape, axis: int) -> int:
         """Count the pixels that the window can move by in padded images of this shape."""
         return self.before[axis] + shape[2 + axis] + self.after[axis] - self.reach(axis)
 
-    def stops(self, shape: tuple[int, ...]) -> Pair:
+    def stops(self, shape: Shape) -> Pair:
         """Count the places where the window stops, which are the output's height and width."""
         return self.room(shape, 0) // self.stride[0] + 1, self.room(shape, 1) // self.stride[1] + 1
 
-    def views(self, padded: Array, stops: Pair) -> Iterator[Array]:
-        """For each element of the kernel, view the pixels that it visits."""
-        for i, j in np.ndindex(self.size):
-            corner = padded[:, i * self.dilation[0] :, j * self.dilation[1] :]
-            yield corner[:, :: self.stride[0], :: self.stride[1]][:, : stops[0], : stops[1]]
-
-    def canvas(self, shape: tuple[int, ...], fill: float, dtype: Array) -> tuple[Array, Array]:
-        """Make padded images with the batch last, and view the part inside the padding."""
-        (n, channels, height, width), (top, left) = shape, self.before
-        size = channels, top + height + self.after[0], left + width + self.after[1], n
-        padded = np.full(size, fill, dtype)
-        return padded, padded[:, top : top + height, left : left + width]
-
 
 def _batch_last(x: Array) -> Array:
-    return x.transpose(1, 2, 3, 0)
+    return np.ascontiguousarray(x.transpose(1, 2, 3, 0))
 
 
 def _batch_first(x: Array) -> Array:
-    return x.transpose(3, 0, 1, 2)
+    return np.ascontiguousarray(x).transpose(3, 0, 1, 2)
 
 
-def _visited(x: Array, window: Window, fill: float) -> Iterator[Array]:
+def _view(padded: Array, window: Window, shape: Shape) -> Array:
+    """View all windows as (channels, kernel rows, kernel columns, height, width, batch)."""
+    channel, row, column, image = padded.strides
+    within = row * window.dilation[0], column * window.dilation[1]
+    between = row * window.stride[0], column * window.stride[1]
+    lengths = shape[1], *window.size, *window.stops(shape), shape[0]
+    return np.lib.stride_tricks.as_strided(padded, lengths, (channel, *within, *between, image))
+
+
+def _canvas(window: Window, shape: Shape, dtype: Any, fill: float = 0) -> tuple[Array, Array]:
+    """Make blank, padded images. Give the part inside the padding, and the windows onto them."""
+    (n, channels, height, width), (top, left), (bottom, right) = shape, window.before, window.after
+    padded = np.full((channels, top + height + bottom, left + width + right, n), fill, dtype)
+    return padded[:, top : top + height, left : left + width], _view(padded, window, shape)
+
+
+def _windows(x: Array, window: Window, fill: float = 0) -> Array:
     if window.before == window.after == (0, 0):
-        padded = np.ascontiguousarray(_batch_last(x))
-    else:
-        padded, inside = window.canvas(x.shape, fill, x.dtype)
-        inside[...] = _batch_last(x)
-    return window.views(padded, window.stops(x.shape))
-
-
-def _unfold(x: Array, *, window: Window, fill: float = 0) -> Array:
-    windows = np.empty(_windows_shape(x.shape, window), x.dtype)
-    for k, view in enumerate(_visited(x, window, fill)):
-        windows[:, k] = view
+        return _view(_batch_last(x), window, x.shape)
+    inside, windows = _canvas(window, x.shape, x.dtype, fill)
+    inside[...] = x.transpose(1, 2, 3, 0)
     return windows
 
 
-def _fold(windows: Array, *, window: Window, shape: tuple[int, ...]) -> Array:
-    padded, inside = window.canvas(shape, 0, windows.dtype)
-    for k, view in enumerate(window.views(padded, window.stops(shape))):
-        view += windows[:, k]
-    return _batch_first(np.ascontiguousarray(inside))
+def _elements(windows: Array) -> list[Array]:
+    """For each element of the kernel, view the pixels that it visits."""
+    return [windows[:, i, j] for i in range(windows.shape[1]) for j in range(windows.shape[2])]
 
 
-def _windows_shape(shape: tuple[int, ...], window: Window) -> tuple[int, ...]:
-    return shape[1], window.size[0] * window.size[1], *window.stops(shape), shape[0]
+# Convolution is Y = K·P, where K has a row for each filter and P a column for each window.
+# So its rules are matmul's: ∂L/∂K = ∂L/∂Y·Pᵀ, and ∂L/∂P = Kᵀ·∂L/∂Y, added back onto the pixels.
 
 
-UNFOLD: Op = Op(
-    "unfold", _unfold, lambda g, y, x, *, window, fill=0: FOLD(g, window=window, shape=x.shape)
-)
-FOLD: Op = Op("fold", _fold, lambda g, y, x, *, window, shape: UNFOLD(g, window=window))
-
-# Convolution is Y = K·unfold(X), with a row of K for each filter. So it has matmul's rules.
+def _bands(windows: Array) -> Iterator[slice]:
+    """Cut the output's rows into bands, so that each band of P is used while it is in cache."""
+    height = windows.shape[3]
+    rows = _CACHED * height // max(windows.size, 1) + 1
+    return (slice(start, start + rows) for start in range(0, height, rows))
 
 
 def _matrices(x: Array, groups: int, axes: int = 1) -> Array:
     """Make a matrix for each group of channels, with the first `axes` axes as its rows."""
-    rows, columns = int(np.prod(x.shape[:axes])), int(np.prod(x.shape[axes:]))
-    return x.reshape(groups, rows // groups, columns)
+    return x.reshape(groups, math.prod(x.shape[:axes]) // groups, math.prod(x.shape[axes:]))
 
 
 def _conv2d(x: Array, kernel: Array, *, window: Window, groups: int) -> Array:
-    y = _matrices(kernel, groups) @ _matrices(UNFOLD(x, window=window), groups, 2)
-    return _batch_first(y.reshape(len(kernel), *window.stops(x.shape), len(x)))
+    windows, K = _windows(x, window), _matrices(kernel, groups)
+    y = np.empty((len(kernel), *windows.shape[3:]), np.result_type(x, kernel))
+    for band in _bands(windows):
+        P = _matrices(windows[:, :, :, band], groups, 3)
+        np.matmul(K, P, out=_matrices(y[:, band], groups))
+    return _batch_first(y)
 
 
-def _image_rule(
-    g: Array, y: Array, x: Array, kernel: Array, *, window: Window, groups: int
+def _conv2d_transpose(
+    g: Array, kernel: Array, *, window: Window, groups: int, shape: Shape
 ) -> Array:
-    windows = _matrices(kernel, groups).mT @ _matrices(_batch_last(g), groups)
-    return FOLD(windows.reshape(_windows_shape(x.shape, window)), window=window, shape=x.shape)
+    inside, windows = _canvas(window, shape, np.result_type(g, kernel))
+    g, K = _batch_last(g), _matrices(kernel, groups)
+    for band in _bands(windows):
+        targets = windows[:, :, :, band]
+        shares = (K.mT @ _matrices(g[:, band], groups)).reshape(targets.shape)
+        # Windows overlap, but no one element of the kernel visits a pixel twice.
+        for pixels, share in zip(_elements(targets), _elements(shares), strict=True):
+            pixels += share
+    return _batch_first(inside)
 
 
-def _kernel_rule(
-    g: Array, y: Array, x: Array, kernel: Array, *, window: Window, groups: int
-) -> Array:
-    windows = _matrices(UNFOLD(x, window=window), groups, 2)
-    return (_matrices(_batch_last(g), groups) @ windows.mT).reshape(kernel.shape)
+def _correlate(x: Array, g: Array, *, window: Window, groups: int) -> Array:
+    windows, g = _windows(x, window), _batch_last(g)
+    total: Array = sum(
+        _matrices(windows[:, :, :, band], groups, 3) @ _matrices(g[:, band], groups).mT
+        for band in _bands(windows)
+    )
+    return total.mT.copy().reshape(len(g), x.shape[1] // groups, *window.size)
 
 
-CONV2D = Op("conv2d", _conv2d, _image_rule, _kernel_rule)
+CONV2D: Op = Op(
+    "conv2d",
+    _conv2d,
+    lambda g, y, x, kernel, **how: CONV2D_TRANSPOSE(g, kernel, shape=x.shape, **how),
+    lambda g, y, x, kernel, **how: CORRELATE(x, g, **how),
+)
+CONV2D_TRANSPOSE: Op = Op(
+    "conv2d_transpose",
+    _conv2d_transpose,
+    lambda g, y, z, kernel, *, shape, **how: CONV2D(g, kernel, **how),
+    lambda g, y, z, kernel, *, shape, **how: CORRELATE(g, z, **how),
+)
+CORRELATE: Op = Op(
+    "correlate",
+    _correlate,
+    lambda g, y, x, z, **how: CONV2D_TRANSPOSE(z, g, shape=x.shape, **how),
+    lambda g, y, x, z, **how: CONV2D(x, g, **how),
+)
 
-# Pooling
+# Pooling. Each pixel of a sum gets the whole gradient; of a maximum, only the winner does.
+
+
+def _sum_pool(x: Array, *, window: Window) -> Array:
+    return _batch_first(sum(_elements(_windows(x, window))))
+
+
+def _spread(g: Array, *, window: Window, shape: Shape) -> Array:
+    (inside, windows), g = _canvas(window, shape, g.dtype), _batch_last(g)
+    for pixels in _elements(windows):
+        pixels += g
+    return _batch_first(inside)
 
 
 def _max_pool(x: Array, *, window: Window) -> Array:
-    first, *others = _visited(x, window, -np.inf)
+    first, *others = _elements(_windows(x, window, -np.inf))
     largest = first.copy()
-    for view in others:
-        np.maximum(largest, view, out=largest)
+    for pixels in others:
+        np.maximum(largest, pixels, out=largest)
     return _batch_first(largest)
 
 
-def _winners(x: Array, y: Array, *, window: Window) -> Array:
-    """Mark the largest element of each window. Of several, the first wins, as in PyTorch."""
-    won, largest = np.empty(_windows_shape(x.shape, window), bool), _batch_last(y)
+def _wins(x: Array, y: Array, window: Window) -> Iterator[Array]:
+    """For each element of the kernel, mark where it is largest. A tie goes to the first."""
+    largest = _batch_last(y)
     undecided = np.ones(largest.shape, bool)
-    for k, view in enumerate(_visited(x, window, -np.inf)):
-        np.logical_and(view == largest, undecided, out=won[:, k])
-        undecided ^= won[:, k]
-    return won
+    for pixels in _elements(_windows(x, window, -np.inf)):
+        won = (pixels == largest) & undecided
+        undecided ^= won
+        yield won
 
 
-def _per_window(g: Array) -> Array:
-    """Lay the gradient out in memory as windows are, with one element to stand for all."""
-    n, channels, height, width = g.shape
-    return _batch_last(g).reshape(-1).reshape(channels, 1, height, width, n)
+def _to_winners(g: Array, x: Array, y: Array, *, window: Window) -> Array:
+    (inside, windows), g = _canvas(window, x.shape, g.dtype), _batch_last(g)
+    for pixels, won in zip(_elements(windows), _wins(x, y, window), strict=True):
+        pixels += gate(g, won)
+    return _batch_first(inside)
 
 
-def _max_pool_rule(g: Array, y: Array, x: Array, *, window: Window) -> Array:
-    windows = gate(_per_window(g), WINNERS(x, y, window=window))
-    return FOLD(windows, window=window, shape=x.shape)
+def _from_winners(values: Array, x: Array, y: Array, *, window: Window) -> Array:
+    return _batch_first(sum(map(gate, _elements(_windows(values, window)), _wins(x, y, window))))
 
 
-def _sum_pool_rule(g: Array, y: Array, x: Array, *, window: Window) -> Array:
-    windows = np.broadcast_to(_per_window(g), _windows_shape(x.shape, window))
-    return FOLD(windows, window=window, shape=x.shape)
-
-
-WINNERS = Op("winners", _winners, None, None)
-MAX_POOL = Op("max_pool", _max_pool, _max_pool_rule)
-SUM_POOL = Op(
-    "sum_pool", lambda x, *, window: _batch_first(sum(_visited(x, window, 0))), _sum_pool_rule
+SUM_POOL: Op = Op("sum_pool", _sum_pool, lambda g, y, x, **how: SPREAD(g, shape=x.shape, **how))
+SPREAD: Op = Op("spread", _spread, lambda g, y, z, *, shape, **how: SUM_POOL(g, **how))
+MAX_POOL = Op("max_pool", _max_pool, lambda g, y, x, **how: TO_WINNERS(g, x, y, **how))
+TO_WINNERS: Op = Op(
+    "to_winners", _to_winners, lambda g, _, z, x, y, **how: FROM_WINNERS(g, x, y, **how), None, None
+)
+FROM_WINNERS: Op = Op(
+    "from_winners",
+    _from_winners,
+    lambda g, _, z, x, y, **how: TO_WINNERS(g, x, y, **how),
+    None,
+    None,
 )

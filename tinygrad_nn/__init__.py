@@ -15,20 +15,10 @@ array([[3.],
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tinygrad_nn import nn, optim
 from tinygrad_nn.engine.mistakes import BroadcastWarning
 from tinygrad_nn.engine.mode import no_grad
 from tinygrad_nn.engine.nonfinite import NonFiniteWarning
 from tinygrad_nn.engine.tensor import Tensor
-from tinygrad_nn.engine.transforms import (
-    grad,
-    gradients,
-    hessian,
-    jacobian,
-    jvp,
-    value_and_grad,
-    vjp,
-)
 from tinygrad_nn.ops import functions as _functions
 from tinygrad_nn.ops.functions import *  # noqa: F403
 from tinygrad_nn.ops.op import Op
@@ -38,26 +28,41 @@ __version__ = "0.1.0"
 
 # These load on first use, so that importing the package loads nothing but NumPy.
 _LAZY = {
-    "GradientError": "check",
-    "check_backward": "check",
-    "gradcheck": "check",
-    "draw": "viz",
-    "draw_matrices": "viz",
-    "draw_network": "viz",
-    "plot_decision_boundary": "viz",
-    "plot_gradient_flow": "viz",
-    "plot_loss": "viz",
-    "explain": "walkthrough",
-    "DivergenceError": "training",
-    "fit": "training",
-    "load": "training",
-    "save": "training",
-    "jit": "compiler",
-    "TraceError": "tracing.tracer",
+    "check": ("GradientError", "check_backward", "gradcheck"),
+    "compiler": ("jit",),
+    "engine.transforms": (
+        "grad",
+        "gradients",
+        "hessian",
+        "jacobian",
+        "jvp",
+        "value_and_grad",
+        "vjp",
+    ),
+    "tracing.tracer": ("TraceError",),
+    "training": ("DivergenceError", "fit", "load", "save"),
+    "viz": (
+        "draw",
+        "draw_matrices",
+        "draw_network",
+        "plot_decision_boundary",
+        "plot_gradient_flow",
+        "plot_loss",
+    ),
+    "walkthrough": ("explain",),
 }
 
 if TYPE_CHECKING:
-    pass
+    from tinygrad_nn import nn, optim
+    from tinygrad_nn.engine.transforms import (
+        grad,
+        gradients,
+        hessian,
+        jacobian,
+        jvp,
+        value_and_grad,
+        vjp,
+    )
 
 __all__ = [
     "BroadcastWarning",
@@ -80,10 +85,13 @@ __all__ += _functions.__all__
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
-    return value
+    if name in ("nn", "optim"):
+        return import_module(f"{__name__}.{name}")
+    for module, names in _LAZY.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """The cost of the engine itself: a long chain of scalar ops, depth, and importing."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -37,7 +38,9 @@ def micrograd(length):
 
 
 def importing(module):
-    return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
+    # An installed package has its bytecode compiled, so let the warm-up run write it.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True, env=env)
 
 
 def import_ours():

@@ -1,6 +1,7 @@
 """Turn what users pass into values that are safe to keep in a graph."""
 
 import weakref
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops.op import Array, Recorder
 
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates"}
+
+# Loops use the same few numbers over and over, and their nodes can be shared.
+_number = lru_cache(maxsize=256, typed=True)(Node)
 
 
 def to_array(data: Any, dtype: Any = None, *, needs_float: bool = False) -> Array:
@@ -47,7 +51,7 @@ def _check_real(dtype: np.dtype[Any]) -> None:
 def constant(x: Any, dtype: Any = None, *, keep_scalar: bool = True) -> Node:
     """Make the node for an operand that is not a Tensor."""
     if keep_scalar and (type(x) is float or type(x) is int):
-        return Node(x)
+        return _number(x) if x else Node(x)  # 0.0 == -0.0, so zeros cannot be looked up
     value = to_array(x, dtype)
     if keep_scalar and not value.ndim:
         return Node(value.item())  # unlike NumPy's scalars, Python's leave float32 as it is

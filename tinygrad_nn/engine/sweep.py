@@ -1,5 +1,6 @@
 """Backpropagation: the chain rule, applied to each node from the last to the first."""
 
+import math
 from collections.abc import Callable, Container
 from functools import lru_cache
 from operator import attrgetter
@@ -44,21 +45,21 @@ def sweep(
         if op is None:
             continue
         out, inputs = read(node), [*map(read, parents)]
-        all_smooth = len(parents) == op.smooth_inputs
         for position, parent in enumerate(parents):
             needed = parent.requires_grad if wanted is None else parent in wanted
-            if needed and (all_smooth or op.has_rule(position)):
+            if needed and (len(parents) == op.smooth_inputs or op.has_rule(position)):
                 part = fitted(op.pull(position, g, out, inputs, node.settings), g, node, position)
                 # A value that was used twice gets both parts. Add out of place, since a
                 # rule may hand one array to several parents.
-                so_far = gradients.get(parent)
-                gradients[parent] = part if so_far is None else so_far + part
+                gradients[parent] = gradients[parent] + part if parent in gradients else part
     return gradients
 
 
 def fitted(part: Array, g: Array, node: Node, position: int) -> Array:
     """Make what a rule returned into a gradient for the input, so that no rule has to."""
     x = node.parents[position].value
+    if type(part) is type(x) is np.float64 and math.isfinite(part):
+        return part  # a plain number needs none of the following
     is_stretched = getattr(part, "shape", None) != x.shape
     if is_stretched:
         part = check_rule_result(part, node, position)

@@ -4,6 +4,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from tinygrad_nn.engine import memory, mistakes, nonfinite
 from tinygrad_nn.engine.convert import constant, seed_for, to_array
 from tinygrad_nn.engine.hooks import run_hooks
@@ -12,9 +14,11 @@ from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.engine.mutation import VIEW_OPS
 from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.sweep import sweep, value_of
-from tinygrad_nn.ops.op import Array, Op, Recorder, Settings
+from tinygrad_nn.ops.op import Array, Op, Settings
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.origin import user_position
+
+NUMPY_VALUES = frozenset({np.ndarray, np.float64, np.float32, float, int})
 
 
 class Tensor(Convertible):
@@ -49,7 +53,7 @@ class Tensor(Convertible):
 
     def _record(self, op: Op, operands: Sequence[Array], settings: Settings) -> "Tensor":
         """The forward pass, one op at a time: compute the value, and remember how."""
-        parents, values, requires_grad, traced = [], [], False, False
+        parents, values, requires_grad, compute = [], [], False, op.forward
         for x in operands:
             if isinstance(x, Tensor):
                 parent = x._current() if x._shared else x._node
@@ -57,15 +61,17 @@ class Tensor(Convertible):
             else:
                 parent = constant(x)
             parents.append(parent)
-            values.append(parent.value)
-            traced = traced or isinstance(parent.value, Recorder)
+            values.append(value := parent.value)
+            if type(value) not in NUMPY_VALUES:
+                compute = op  # which hands the op to a tracer, if that is what the value is
 
         try:
-            value = quiet().run(op if traced else op.forward, *values, **settings)
+            value = quiet().run(compute, *values, **settings)
         except (ValueError, IndexError, TypeError) as error:
             mistakes.explain_failure(error, op, parents)
             raise
-        value = mistakes.check_result(value, op, parents)
+        if type(value) is not np.float64:
+            value = mistakes.check_result(value, op, parents)
 
         if requires_grad and len(parents) != op.smooth_inputs:
             requires_grad = any(p.requires_grad and op.has_rule(i) for i, p in enumerate(parents))

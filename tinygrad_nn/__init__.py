@@ -30,9 +30,9 @@ __version__ = "0.1.0"
 _LAZY = {
     "check": ("GradientError", "check_backward", "gradcheck"),
     "compiler": ("jit",),
+    "engine.partials": ("gradients",),
     "engine.transforms": (
         "grad",
-        "gradients",
         "hessian",
         "jacobian",
         "jvp",
@@ -54,9 +54,9 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from tinygrad_nn import nn, optim
+    from tinygrad_nn.engine.partials import gradients
     from tinygrad_nn.engine.transforms import (
         grad,
-        gradients,
         hessian,
         jacobian,
         jvp,

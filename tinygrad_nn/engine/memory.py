@@ -8,6 +8,8 @@ import weakref
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops.logic import detach
@@ -15,6 +17,10 @@ from tinygrad_nn.ops.logic import detach
 _HISTORY_BYTES = 1 << 19
 _NODE_BYTES = 1 << 11  # counted for each node, so that a long history of scalars ends too
 _RECENT_PASSES = 8
+
+# Once it has freed a block this large, glibc keeps freed memory for reuse. Otherwise it hands
+# each step's arrays back to the system, and the next step pays for fresh pages.
+np.empty(31 << 20, np.uint8)
 
 
 def _bytes(node: Node) -> int:

@@ -25,7 +25,8 @@ class View(NamedTuple):
     """How a tensor that NumPy would make a view, such as `h[0]` or `h.T`, follows its base."""
 
     base: "Mutable"
-    seen: Node  # the base's node when the view was last brought up to date
+    owner: "Mutable"  # the base at the end of the chain, which is no view itself
+    seen: Node  # the owner's node when the view was last brought up to date
     op: Op
     settings: Settings
 
@@ -84,7 +85,7 @@ class Mutable(Stateful):
         return chain
 
     def _check_writable(self, how: str) -> None:
-        node = self._chain()[-1]._node
+        node = (self._view.owner if self._view else self)._node
         if mode.recording and node.requires_grad and node.owner is not None:
             raise RuntimeError(
                 f"`{how}` would change a leaf that requires a gradient. To update a parameter, "
@@ -97,7 +98,7 @@ class Mutable(Stateful):
         *views, owner = self._chain()
         for tensor in views:
             assert tensor._view is not None
-            base, _, op, settings = tensor._view
+            base, _, _, op, settings = tensor._view
             if op is INDEX:
                 result = ASSIGN(base, result, **settings)
             else:  # undoing a reshape or a transpose is just what its rule does
@@ -118,24 +119,28 @@ class Mutable(Stateful):
         value = plain(self._node.value)
         is_view = len(values) == 1 and isinstance(value, np.ndarray)
         if is_view and (op is not RESHAPE or np.may_share_memory(value, plain(values[0]))):
-            self._view, self._shared = View(base, base._node, op, settings), True
+            owner = base._view.owner if base._view else base
+            self._view, self._shared = View(base, owner, owner._node, op, settings), True
 
     def _current(self) -> Node:
         if self._view is None:
             return super()._current()
-        *views, owner = self._chain()
-        node = owner._current()
-        for tensor in reversed(views):
-            view = tensor._view
-            assert view is not None
-            if view.seen is not node:
-                # A view that was taken under no_grad stays off the record, and no other does.
-                with recording(not tensor._node.under_no_grad):
-                    renewed = view.op(tensor._of(node), **view.settings)._node
-                renewed.name, renewed.position = tensor._node.name, tensor._node.position
-                tensor._node, tensor._view = renewed, view._replace(seen=node)
-            node = tensor._node
-        return node
+        if self._view.owner._current() is not self._view.seen:
+            *views, owner = self._chain()
+            for tensor in reversed(views):
+                tensor._renew(owner)
+        return self._node
+
+    def _renew(self, owner: "Mutable") -> None:
+        """Take the view again, from a base that is up to date."""
+        view, old = self._view, self._node
+        assert view is not None
+        if view.seen is not owner._node:
+            # A view that was taken under no_grad stays off the record, and no other does.
+            with recording(not old.under_no_grad):
+                self._node = view.op(self._of(view.base._node), **view.settings)._node
+            self._node.name, self._node.position = old.name, old.position
+            self._view = view._replace(owner=owner, seen=owner._node)
 
     @staticmethod
     def _of(node: Node) -> "Mutable":

@@ -4,123 +4,24 @@ Each call gives the function's arguments nodes of their own, and sweeps back onl
 those. So nested calls cannot confuse their variables, and `.grad` is never touched.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.engine import nonfinite, trees
-from tinygrad_nn.engine.convert import like, to_array
-from tinygrad_nn.engine.hooks import run_hooks
+from tinygrad_nn.engine import trees
+from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.engine.mode import mode, recording
-from tinygrad_nn.engine.node import Node, ancestors
-from tinygrad_nn.engine.sweep import Gradients, sweep, value_of
+from tinygrad_nn.engine.node import Node
+from tinygrad_nn.engine.partials import check_scalar, pull_back
 from tinygrad_nn.engine.tensor import Tensor, as_tensor
-from tinygrad_nn.ops.elementwise import add
+from tinygrad_nn.ops.logic import all_finite
 from tinygrad_nn.ops.op import Array, Recorder
-from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.shape import copy, stack
 from tinygrad_nn.origin import user_position
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
-
-
-def _as_operand(node: Node) -> Array:
-    """Show a rule the recorded value as a Tensor, so that the rule's own ops are recorded."""
-    return (
-        node.value
-        if isinstance(node.value, int | float) and not node.requires_grad
-        else Tensor._of(node)
-    )
-
-
-def pull_back(
-    outputs: Sequence[Node],
-    seeds: Sequence[Array],
-    inputs: Sequence[Node],
-    *,
-    create_graph: bool,
-    warn: bool = True,
-) -> list[Tensor]:
-    """Sweep from the outputs to the inputs. An input that has no effect gets zeros."""
-    order = ancestors(outputs, since=min((node.number for node in inputs), default=0))
-    wanted = set(inputs)
-    for node in order:
-        if node.requires_grad and not wanted.isdisjoint(node.parents):
-            wanted.add(node)
-
-    start: Gradients = {}
-    with recording(create_graph):
-        for output, given in zip(outputs, seeds, strict=True):
-            if output in wanted:
-                seed = _seed(output, given, create_graph)
-                start[output] = start[output] + seed if output in start else seed
-        read = _as_operand if create_graph else value_of
-        order = [node for node in order if node in wanted]
-        found = quiet().run(sweep, order, start, read, wanted, run_hooks)
-
-    values = {node: g._value if isinstance(g, Tensor) else g for node, g in found.items()}
-    for output in outputs if warn else ():
-        nonfinite.warn_if_any(output, [node for node in inputs if node in found], values)
-    results = [found.get(node) for node in inputs]
-    return [
-        Tensor._of(g._current() if isinstance(g, Tensor) else Node(_or_zeros(g, node)))
-        for g, node in zip(results, inputs, strict=True)
-    ]
-
-
-def _or_zeros(g: Array, node: Node) -> Array:
-    return np.zeros(node.value.shape, node.value.dtype) if g is None else g
-
-
-def _seed(output: Node, given: Array, create_graph: bool) -> Array:
-    if create_graph and isinstance(given, Tensor) and given.shape == output.value.shape:
-        return given.astype(output.value.dtype, copy=False)
-    value = like(output.value, given._value if isinstance(given, Tensor) else given, "the vector")
-    return Tensor._of(Node(value)) if create_graph else value
-
-
-def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], create_graph: bool = False) -> list[Tensor]:
-    """Differentiate the scalar `y` with respect to each of `xs`, leaving `.grad` alone.
-
-    With `create_graph`, the results can be differentiated again.
-
-    >>> x = tn.Tensor(2.0, requires_grad=True)
-    >>> (slope,) = tn.gradients(x**3, [x], create_graph=True)
-    >>> (curvature,) = tn.gradients(slope, [x])
-    >>> slope.item(), curvature.item()
-    (12.0, 12.0)
-    """
-    tensors = [xs] if isinstance(xs, Tensor) else list(xs)
-    if not all(isinstance(x, Tensor) and x.requires_grad for x in tensors):
-        raise ValueError("gradients needs Tensors with requires_grad=True to differentiate by")
-    if not isinstance(y, Tensor):
-        raise TypeError(f"gradients needs a Tensor to differentiate, not {type(y).__name__}")
-    _check_scalar(y, "gradients")
-    if y._node.under_no_grad:
-        raise RuntimeError("gradients cannot differentiate a result computed under no_grad")
-
-    # A leaf may have changed since the forward pass, which recorded its earlier nodes.
-    versions: dict[Any, list[Node]] = {x: [x._node] for x in tensors}
-    for node in ancestors([y._node]) if any(x.is_leaf for x in tensors) else ():
-        if node.owner and (x := node.owner()) in versions and node not in versions[x]:
-            versions[x].append(node)
-    inputs = [node for nodes in versions.values() for node in nodes]
-    found = pull_back([y._node], [np.ones(y.shape)], inputs, create_graph=create_graph)
-    by_node = dict(zip(inputs, found, strict=True))
-    with recording(create_graph):
-        return [functools.reduce(add, [by_node[node] for node in versions[x]]) for x in tensors]
-
-
-def _check_scalar(y: Any, caller: str) -> None:
-    if not isinstance(y, Tensor) or y.size != 1:
-        found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
-        raise ValueError(
-            f"{caller} needs a scalar result, but got {found}. Reduce it with .sum() or .mean(), "
-            "or use tn.jacobian."
-        )
 
 
 def _variable(x: Array) -> Node:
@@ -200,7 +101,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
     def evaluate(*args: Any, **options: Any) -> Any:
         call = _call_on(f, argnums, args, options)
-        _check_scalar(call.y, "grad")
+        check_scalar(call.y, "grad")
         slopes = call.pull([np.ones(call.y.shape)])
         return call.hand_back((call.y, _per_argument(call, argnums, slopes)))
 
@@ -288,6 +189,25 @@ def _derivative_blocks(
     return blocks
 
 
+def _by_columns(call: _Call) -> list[list[Tensor]] | None:
+    """Build a tall Jacobian, as in curve fitting, with one sweep for each input element."""
+    xs, ys = call.inputs, call.outputs
+    if sum(y.value.size for y in ys) <= 4 * sum(x.value.size for x in xs) + 4:
+        return None
+    try:
+        columns = _derivative_blocks(_push_forward(call), xs, ys)
+    except TypeError:  # a user's rule that works on plain arrays only
+        return None
+    if not all(all_finite(block._value) for column in columns for block in column):
+        return None  # going by rows says where the NaN began
+
+    def turned(block: Tensor, x: Node) -> Tensor:
+        axes = range(x.value.ndim)
+        return block.moveaxis(axes, range(-len(axes), 0)).astype(x.value.dtype, copy=False)
+
+    return [[*map(turned, row, xs)] for row in zip(*columns, strict=True)]
+
+
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """Make the Jacobian of `f`, which has the output's shape followed by the input's.
 
@@ -298,8 +218,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
     def evaluate(*args: Any, **options: Any) -> Any:
         call = _call_on(f, argnums, args, options)
-        xs, ys = call.inputs, call.outputs
-        blocks = _derivative_blocks(call.pull, ys, xs)
+        blocks = _by_columns(call) or _derivative_blocks(call.pull, call.outputs, call.inputs)
         by_output = [_per_argument(call, argnums, row) for row in blocks]
         return call.hand_back(trees.rebuild(call.y, by_output))
 

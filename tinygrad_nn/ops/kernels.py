@@ -15,6 +15,7 @@ _maximum: Any = np.maximum.reduce
 vdot: Any = getattr(np.vdot, "__wrapped__", np.vdot)  # skips dispatch, and never warns
 _BITS = {size: np.dtype(f"i{size}") for size in (2, 4, 8)}
 _SMALL = 512  # below this many elements, the number of NumPy calls is all that counts
+_IN_CACHE = 1 << 14
 
 
 def gate(x: Array, keep: Array) -> Array:
@@ -117,8 +118,11 @@ def normal_cdf(x: Array) -> Array:
     """Compute Φ(x), the probability that a standard normal variable is below x."""
     x = np.asarray(x, np.result_type(x, 1.0))
     if x.size <= _SMALL:
-        halves = [math.erfc(-value / math.sqrt(2)) / 2 for value in x.ravel().tolist()]
-        return np.array(halves, x.dtype).reshape(x.shape)
+        tails = map(math.erfc, (x.ravel() / -np.sqrt(2)).tolist())
+        return (np.fromiter(tails, x.dtype, x.size) / 2).reshape(x.shape)
+    if x.size > _IN_CACHE:  # the polynomial passes over its array forty times
+        blocks = np.array_split(x.ravel(), -(-x.size // _IN_CACHE))
+        return np.concatenate([*map(normal_cdf, blocks)]).reshape(x.shape)
     z = np.abs(x) / math.sqrt(2)
     u = 1 - 8 / (z + 4)
     tail = np.zeros_like(u)

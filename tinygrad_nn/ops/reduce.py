@@ -17,7 +17,6 @@ from tinygrad_nn.ops.rearrange import flip
 from tinygrad_nn.ops.shape import (
     BROADCAST_TO,
     Ints,
-    along,
     as_array,
     astype,
     concatenate,
@@ -81,11 +80,23 @@ def _prod_rule(g: Array, y: Array, x: Array, *, axis: Axes, keepdims: bool) -> A
     return aligned(g, x, axis, keepdims) * moveaxis(others, range(-len(axes), 0), axes)
 
 
+def _cumprod_rule(g: Array, y: Array, x: Array, *, axis: int) -> Array:
+    # ∂L/∂xᵢ = (x₀ ⋯ xᵢ₋₁)·sᵢ, where sᵢ = gᵢ + xᵢ₊₁·sᵢ₊₁. Doubling the reach of that recurrence
+    # solves it in log n steps with no division, so it is right at zeros too.
+    s, x, y = (moveaxis(array, axis, 0) for array in (g, x, y))
+    links, reach = x[1:], 1
+    while reach < len(s):
+        s = concatenate([s[:-reach] + links * s[reach:], s[-reach:]])
+        links, reach = links[:-reach] * links[reach:], 2 * reach
+    return moveaxis(concatenate([s[:1], y[:-1] * s[1:]]), 0, axis)
+
+
 SUM: Op = Op("sum", kernels.add_up, _sum_rule)
 MEAN = Op("mean", _mean, _mean_rule)
 MAX = Op("max", kernels.largest, _extreme_rule)
 MIN = Op("min", np.min, _extreme_rule)
 PROD = Op("prod", np.prod, _prod_rule)
+CUMPROD = Op("cumprod", lambda x, *, axis: x.cumprod(axis), _cumprod_rule)
 CUMSUM: Op = Op(
     "cumsum",
     lambda x, *, axis: x.cumsum(axis),
@@ -206,13 +217,7 @@ def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     array([ 2.,  6., 24.])
     """
     a, axis = _with_axis(a, axis, dtype)
-    # Double the span of each product until it reaches the start. With no division, the
-    # derivatives of every order are right at zeros too.
-    a, span = astype(a, np.cumprod(np.zeros(0, a.dtype)).dtype), 1
-    while span < a.shape[axis]:
-        longer = a[along(axis, slice(span, None))] * a[along(axis, slice(-span))]
-        a, span = concatenate([a[along(axis, slice(span))], longer], axis), 2 * span
-    return a
+    return CUMPROD(a, axis=axis)
 
 
 def sort(

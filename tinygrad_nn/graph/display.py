@@ -101,10 +101,14 @@ def log10_norm(array: Array) -> float:
         return math.log10(largest) + math.log10(np.square(sizes / largest).sum()) / 2
 
 
+def _short(x: float) -> str:
+    return number_text(x, ".3g" if 0.01 <= abs(x) < 999 else ".1e")
+
+
 def norm_text(array: Array) -> str:
     """Write the Euclidean norm."""
     with np.errstate(all="ignore"):
-        return number_text(float(np.power(10.0, log10_norm(array))), ".3g")
+        return _short(float(np.power(10.0, log10_norm(array))))
 
 
 def statistics(array: Array) -> list[tuple[str, str]]:
@@ -115,6 +119,6 @@ def statistics(array: Array) -> list[tuple[str, str]]:
     if finite.size:
         with np.errstate(all="ignore"):
             measures = {"min": finite.min(), "mean": finite.mean(), "max": finite.max()}
-        found = [(label, number_text(x, ".3g")) for label, x in measures.items()]
+        found = [(label, _short(x)) for label, x in measures.items()]
     counts = {"NaN": np.isnan(values).sum(), "infinite": np.isinf(values).sum()}
     return found + [(label, f"{n:,}") for label, n in counts.items() if n]

@@ -1,33 +1,50 @@
 """Work out what the user calls each node."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from tinygrad_nn.engine.mode import Scope
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.tensor import Tensor
+from tinygrad_nn.graph.operands import operand_names
 from tinygrad_nn.nn.module import Module
 from tinygrad_nn.origin import assigned_name
 from tinygrad_nn.origin.variables import live_variables
+
+Variables = Iterable[tuple[str, Any]]
+
+_MOST_MEMBERS = 100  # of a list or dict that is searched for names
 
 
 def find_names(order: Sequence[Node]) -> dict[Node, str]:
     """Name the nodes that have a name. Several may share one, as `h` does in a loop.
 
     In order of preference: an explicit name, a parameter's path in its model, the variable
-    that the result was assigned to, a variable that holds it now, and a layer's suggestion.
+    that the result was assigned to, a variable that holds it now, a layer's suggestion, its
+    place in a list, and the variable that it was read from.
     """
-    assigned, (held, modules) = dict(_assigned(order)), _held_by_callers()
-    paths = _parameter_paths([*called_modules(order), *modules])
+    variables = list(live_variables())
+    held, listed = _by_identity(variables), _by_identity(_list_members(variables))
+    held = _by_identity(_dict_members(variables)) | held
+    models = [value for _, value in variables if isinstance(value, Module)]
+    paths = _parameter_paths(called_modules(order), models, held)
+    assigned, read = dict(_assigned(order)), dict(_read_from(order))
+    # A helper that makes several tensors gives each the same local name.
     uses = Counter(assigned.values())
+    collections = {name for name, value in variables if isinstance(value, tuple | list | dict)}
     names = {}
     for node in order:
-        owner = id(node.owner()) if node.owner else None
-        variable, holder = assigned.get(node), held.get(id(node)) or held.get(owner)
-        # A helper that makes several tensors gives each the same local name.
-        variable = holder if holder and (not variable or uses[variable] > 1) else variable
-        if name := node.name or paths.get(owner) or variable or node.hint:
+        owner = node.owner and node.owner()
+        key = id(node if owner is None else owner)
+        variable, holder = assigned.get(node), held.get(id(node)) or held.get(key)
+        if variable in collections and (node.hint or key in listed):
+            variable = None  # the call returned several tensors
+        if holder and (not variable or uses[variable] > 1):
+            variable = holder
+        name = node.name or paths.get(key) or variable or node.hint
+        if name := name or listed.get(key) or read.get(node):
             names[node] = name
     return names
 
@@ -36,12 +53,20 @@ def _assigned(order: Sequence[Node]) -> Iterator[tuple[Node, str]]:
     placed = (node for node in order if node.position and not (node.op is None and node.hint))
     for position, group in groupby(placed, key=lambda node: node.position):
         if position and (name := assigned_name(position)):
-            # One call may make many nodes, of which the last is its result. A loop repeats them.
-            run = list(group)
-            period = (
-                _period([node.op for node in run]) if run[0].scope is run[-1].scope else len(run)
-            )
-            yield from ((node, name) for node in run[period - 1 :: period])
+            yield from ((node, name) for node in _results_of_calls(list(group)))
+
+
+def _results_of_calls(run: list[Node]) -> list[Node]:
+    """One call may make many nodes, of which the last is its result. A loop repeats the call."""
+    if run[-1].op is None:
+        return run
+    # The modules that this call entered were entered from the same place.
+    calls = [next((s for s in scopes_of(n) if s.position == n.position), None) for n in run]
+    if calls[0] and calls[-1]:
+        ends = zip(run, calls, [*calls[1:], None], strict=True)
+        return [node for node, call, following in ends if call is not following]
+    period = _period([node.op for node in run])
+    return run[period - 1 :: period]
 
 
 def _period(items: list[object]) -> int:
@@ -49,20 +74,39 @@ def _period(items: list[object]) -> int:
     return next((n for n in lengths if items[n:] == items[:-n]), len(items))
 
 
-def _held_by_callers() -> tuple[dict[int | None, str], list[Module]]:
-    """Find the callers' variables by the id of what they hold, and the models among them."""
-    held: dict[int | None, str] = {}
-    modules = []
-    for name, value in live_variables():
-        if isinstance(value, Module):
-            modules.append(value)
-        members = value.items() if type(value) is dict and len(value) <= 100 else ()
-        for label, item in [(name, value), *members]:
-            if isinstance(label, str) and item is not None:
-                held.setdefault(id(item), label)
-                if isinstance(item, Tensor):
-                    held.setdefault(id(item._node), label)
-    return held, modules
+def _read_from(order: Sequence[Node]) -> Iterator[tuple[Node, str]]:
+    for node in reversed(order):  # so that in a dict, a leaf's first use wins
+        if node.position and len(node.parents) == 2 and any(map(_is_input, node.parents)):
+            code, offset = node.position
+            names = operand_names(code).get(offset, ())
+            pairs = zip(node.parents, names, strict=False)
+            yield from ((parent, name) for parent, name in pairs if name and _is_input(parent))
+
+
+def _is_input(node: Node) -> bool:
+    return node.op is None and type(node.value) not in (int, float, bool)
+
+
+def _dict_members(variables: Variables) -> Iterator[tuple[str, Any]]:
+    for _, value in variables:
+        if type(value) is dict and len(value) <= _MOST_MEMBERS:
+            yield from ((key, item) for key, item in value.items() if isinstance(key, str))
+
+
+def _list_members(variables: Variables) -> Iterator[tuple[str, Any]]:
+    for name, value in variables:
+        if type(value) in (list, tuple) and len(value) <= _MOST_MEMBERS:
+            yield from ((f"{name}[{n}]", item) for n, item in enumerate(value))
+
+
+def _by_identity(variables: Variables) -> dict[int, str]:
+    """Give the first name for each object, and for each Tensor's node, by its id."""
+    names: dict[int, str] = {}
+    for name, value in variables:
+        names.setdefault(id(value), name)
+        if isinstance(value, Tensor):
+            names.setdefault(id(value._node), name)
+    return names
 
 
 def scopes_of(node: Node, limit: int | None = None) -> list[Scope]:
@@ -80,7 +124,19 @@ def called_modules(order: Sequence[Node]) -> list[Module]:
     return list({id(module): module for module in outermost if module is not None}.values())
 
 
-def _parameter_paths(modules: Sequence[Module]) -> dict[int | None, str]:
-    """Find each parameter's path in the largest model that has it."""
-    states = sorted((module._state() for module in modules), key=len)
-    return {id(tensor): path for state in states for path, tensor in state.items()}
+def _parameter_paths(
+    called: list[Module], others: list[Module], held: dict[int, str]
+) -> dict[int, str]:
+    """Find each parameter's path in the largest model that has it.
+
+    Where several models took part, as an encoder and a decoder do, a path starts with the model.
+    """
+    homes: dict[int, tuple[Module, str]] = {}
+    states = [(model, model._state()) for model in [*others, *called]]
+    for model, state in sorted(states, key=lambda pair: len(pair[1])):
+        homes |= {id(tensor): (model, path) for path, tensor in state.items()}
+    used = {id(homes[id(x)][0]) for _, state in states[len(others) :] for x in state.values()}
+    return {
+        key: f"{held[id(model)]}.{path}" if len(used) > 1 and id(model) in held else path
+        for key, (model, path) in homes.items()
+    }

@@ -14,7 +14,7 @@ from tinygrad_nn.nn.module import Buffer, Parameter
 SMALL = 30  # a graph with at most this many tensors is never folded
 _GOAL = 25  # blocks, once it is folded
 _TOLERATED = 60  # beyond this many blocks, the middle is summarised
-_KEPT_AT_EACH_END = 6
+_KEPT_AT_EACH_END = 5
 _DEEPEST = 12  # modules nested deeper stay closed
 
 
@@ -81,18 +81,17 @@ def outline(graph: Snapshot, *, depth: int | None = None, fold: bool = True) -> 
     leaves = [entry for entry in graph.entries if entry.role in ("data", "parameter")]
     scopes = {entry: scopes_of(entry.node, _DEEPEST + 1) for entry in results}
     deepest = min(_DEEPEST, max(map(len, scopes.values()), default=0))
-    depths = [min(depth, deepest)] if depth is not None else [*range(deepest, 0, -1)] or [0]
+    # Closing the only module would leave one block, which says less than a summary does.
+    shallowest = int(len({id(each[0]) for each in scopes.values() if each}) == 1)
+    depths = [*range(deepest, shallowest - 1, -1)] if depth is None else [min(depth, deepest)]
 
     def attempt(level: int, saving: int | None, by_position: bool = True) -> Outline:
         items = Folder(scopes, level, saving, by_position).arrange(results)
         blocks = list(_blocks([items], ()))
         return Outline(_with_leaves(blocks, leaves, graph, merge=saving is not None))
 
-    is_small = len(results) + len(leaves) <= SMALL
-    if is_small or not fold or depth is not None:
-        whole = attempt(depths[0], None)
-        if not fold or len(whole.blocks) <= SMALL:
-            return whole
+    if len(results) + len(leaves) <= SMALL or not fold:
+        return attempt(depths[0], None)
     tried = []
     # Long loops first. Then shorter ones, and last, code that was repeated by hand.
     for saving, by_position in ((12, True), (4, True), (4, False)):
@@ -106,6 +105,17 @@ def outline(graph: Snapshot, *, depth: int | None = None, fold: bool = True) -> 
     # A fold that gains little is not worth what it hides.
     most = min(_TOLERATED, len(smallest.blocks) * 4 // 3)
     return next((each for each in tried if each.fits(most)), smallest)
+
+
+def loop_states(graph: Snapshot) -> list[list[Entry]]:
+    """List what each of the longest loops hands from pass to pass, such as a hidden state."""
+    results = [entry for entry in graph.entries if entry.inputs]
+    items = Folder({entry: [] for entry in results}, 0, least_saving=2).arrange(results)
+    folded = Outline(list(_blocks([items], ())))
+    carried = [folded.blocks[n] for n in sorted({a for a, b in folded.links if a >= b})]
+    most = max((len(block.copies) for block in carried), default=0)
+    longest = [block for block in carried if len(block.copies) >= most - 1]
+    return [[copy[-1] for copy in block.copies] for block in longest]
 
 
 def _blocks(passes: list[list[Item]], frames: tuple[Frame, ...]) -> Iterator[Block]:
@@ -178,7 +188,7 @@ def _summarised(large: Outline, graph: Snapshot) -> Outline:
     ends = {*head, *tail}
     feeding = {large.blocks[a] for a, b in large.links if large.blocks[b] in ends}
     leaves = [block for block in large.blocks if not block.face.inputs]
-    shown = sorted(leaves, key=lambda block: block not in feeding)[: _KEPT_AT_EACH_END + 2]
+    shown = [block for block in leaves if block in feeding or len(leaves) <= 6][:8]
 
     def merged(blocks: list[Block]) -> list[Block]:
         indices = sorted(entry.index for block in blocks for entry in block.entries)

@@ -7,12 +7,13 @@ token, and wherever a stretch of tokens repeats back to back, it becomes one ite
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tinygrad_nn.engine.mode import Scope
 from tinygrad_nn.graph.snapshot import Entry
+from tinygrad_nn.ops.op import Array
 
 _LONGEST_BODY = 300
 
@@ -26,6 +27,15 @@ class Item:
     entries: Sequence[Entry] = ()  # of an op or a closed call
     passes: list[list["Item"]] = field(default_factory=list)  # an open call has one
     scope: Scope | None = None
+    size: int = 1  # in ops, counting a loop's body once
+
+
+class Run(NamedTuple):
+    """A stretch of `period` items from `start`, which comes `passes` times in a row."""
+
+    start: int
+    period: int
+    passes: int
 
 
 @dataclass
@@ -34,7 +44,7 @@ class Folder:
 
     scopes: dict[Entry, list[Scope]]
     depth: int  # of the modules to open
-    least_saving: int | None  # a loop is folded if that hides this many items; None: never
+    least_saving: int | None  # a loop is folded if that hides this many ops; None: never
     by_position: bool = True  # whether ops match only if the same code made them
     _tokens: dict[Hashable, int] = field(default_factory=dict)
 
@@ -67,10 +77,11 @@ class Folder:
     def _call(self, entries: list[Entry], level: int) -> Item:
         scope = self.scopes[entries[0]][level]
         if level >= self.depth:
-            return Item("closed call", self._token(scope.kind), entries, scope=scope)
+            token = self._token("closed", scope.kind, frozenset(entry.op for entry in entries))
+            return Item("closed call", token, entries, scope=scope, size=len(entries))
         body = self.arrange(entries, level + 1)
         token = self._token(scope.kind, *(item.token for item in body))
-        return Item("open call", token, passes=[body], scope=scope)
+        return Item("open call", token, passes=[body], scope=scope, size=_size(body))
 
     def _fold(self, items: list[Item]) -> list[Item]:
         """Fold the shortest bodies first, so that an outer loop sees its inner ones as items."""
@@ -80,29 +91,39 @@ class Folder:
                 end = start + period * count
                 passes = [items[i : i + period] for i in range(start, end, period)]
                 token = self._token("loop", *(item.token for item in passes[0]))
-                folded += [*items[done:start], Item("loop", token, passes=passes)]
+                folded += [
+                    *items[done:start],
+                    Item("loop", token, passes=passes, size=_size(passes[0])),
+                ]
                 done = end
             items = folded + items[done:]
         return items
 
 
-def _shortest_runs(items: list[Item], least_saving: int) -> list[tuple[int, int, int]]:
+def _size(items: list[Item]) -> int:
+    return sum(item.size for item in items)
+
+
+def _shortest_runs(items: list[Item], least_saving: int) -> list[Run]:
+    if len(items) < 2:
+        return []
     tokens = np.array([item.token for item in items])
+    ops_before = np.cumsum([0, *(item.size for item in items)])
     for period in range(1, min(len(items) // 2, _LONGEST_BODY) + 1):
-        if runs := list(_runs(tokens, period, least_saving)):
+        if runs := list(_runs(tokens, ops_before, period, least_saving)):
             return runs
     return []
 
 
-def _runs(tokens: np.ndarray, period: int, least_saving: int) -> Iterator[tuple[int, int, int]]:
-    """Find the start, period and count of each stretch that repeats with this period."""
+def _runs(tokens: Array, ops_before: Array, period: int, least_saving: int) -> Iterator[Run]:
+    """Find each stretch that repeats with this period, and is worth folding."""
     same = np.concatenate([[False], tokens[period:] == tokens[:-period], [False]])
     starts, stops = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2).T
-    long_enough = stops - starts >= max(period, least_saving)
+    worth_it = (stops - starts >= period) & (ops_before[stops] - ops_before[starts] >= least_saving)
     done = 0
-    for first, stop in zip(starts[long_enough].tolist(), stops[long_enough].tolist(), strict=True):
-        start = max(first, done)
+    for first, stop in zip(starts[worth_it].tolist(), stops[worth_it].tolist(), strict=True):
+        start = max(first, done)  # it may overlap the run before
         count = (stop - start) // period + 1
-        if (count - 1) * period >= least_saving:
-            yield start, period, count
+        if count > 1:
+            yield Run(start, period, count)
             done = start + count * period

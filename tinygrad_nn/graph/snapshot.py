@@ -96,14 +96,30 @@ def snapshot(outputs: Sequence[Tensor], *, gradients: bool) -> Snapshot:
     roots = [output._node for output in outputs]
     order = ancestors(roots, constants=True)
     names, found = find_names(order), _gradients(roots[0], order) if gradients else {}
-    entries: dict[Node, Entry] = {}
-    for index, node in enumerate(order):
-        inputs = [entries[parent] for parent in node.parents]
-        entries[node] = Entry(index, node, inputs, names.get(node), grad=found.get(node))
-        for entry in dict.fromkeys(inputs):
-            entry.users.append(index)
-    _name_uniquely(list(entries.values()), entries[roots[0]])
-    return Snapshot(list(entries.values()), [entries[root] for root in roots], found)
+    entries: list[Entry] = []
+    entry_of: dict[Node, Entry] = {}
+    copies: dict[int, Entry] = {}  # the engine copies an array at each use
+    for node in order:
+        if node.owner and not node.requires_grad and node.position is None:
+            twin = copies.get(id(node.owner))
+            if twin and _holds_the_same(twin.node, node):
+                entry_of[node] = twin
+                continue
+        inputs = [entry_of[parent] for parent in node.parents]
+        entry = Entry(len(entries), node, inputs, names.get(node), grad=found.get(node))
+        entry_of[node] = entry
+        entries.append(entry)
+        if node.owner:
+            copies[id(node.owner)] = entry
+        for operand in dict.fromkeys(inputs):
+            operand.users.append(entry.index)
+    _name_uniquely(entries, entry_of[roots[0]])
+    return Snapshot(entries, [entry_of[root] for root in roots], found)
+
+
+def _holds_the_same(a: Node, b: Node) -> bool:
+    x, y = plain(a.value), plain(b.value)
+    return bool(x.dtype == y.dtype and np.array_equal(x, y, equal_nan=True))
 
 
 def _gradients(root: Node, order: list[Node]) -> Gradients:
@@ -122,6 +138,11 @@ def _customary_letter(entry: Entry, *taken: Container[str | None]) -> str | None
 def _name_uniquely(entries: list[Entry], output: Entry) -> None:
     uses = Counter(entry.given_name for entry in entries)
     taken = {name for name, n in uses.items() if n == 1}
+    recomputed = {entry.given_name for entry in entries if entry.inputs}
+    stems = {
+        role: next((letter for letter in letters if letter not in uses), letters[0])
+        for role, letters in {"data": "xca", "parameter": "wpθ", "result": "tuv"}.items()
+    }
     counters: dict[str, Iterator[int]] = {}
     for entry in entries:
         if entry.role == "number":
@@ -134,7 +155,8 @@ def _name_uniquely(entries: list[Entry], output: Entry) -> None:
             entry.name = letter
             taken.add(letter)
         else:
-            stem = entry.given_name or {"data": "x", "parameter": "w"}.get(entry.role, "t")
-            numbers = counters.setdefault(stem, count(1))
+            stem = entry.given_name or stems[entry.role]
+            is_initial_state = not entry.inputs and stem in recomputed
+            numbers = counters.setdefault(stem, count(0 if is_initial_state else 1))
             entry.name = next(name for n in numbers if (name := f"{stem}_{n}") not in taken)
             taken.add(entry.name)

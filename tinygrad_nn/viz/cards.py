@@ -74,7 +74,7 @@ class Cards:
                 cell(text(shape, faint), align="right"),
             )
             rows.append([left, cell("", width=10), right])
-        return cell(table(rows), part="header", bgcolor=colour, cellpadding=5)
+        return cell(table(rows), part="header", bgcolor=colour, cellpadding=4)
 
     def _remarks(self, block: Block, alerts: list[Alert], ink: str | None = None) -> Iterator[str]:
         theme = self.theme
@@ -100,7 +100,7 @@ class Cards:
         if rest := parameters[_MOST_LISTED:]:
             rows.append([cell(text(f"and {len(rest):,} more", theme.muted), align="left")])
         if rows:
-            yield cell(table(rows, cellspacing=2, cellpadding=1), cellpadding=3)
+            yield cell(table(rows, cellpadding=2), cellpadding=3)
 
     def _numbers(self, block: Block) -> Iterator[str]:
         entry = block.face
@@ -114,7 +114,7 @@ class Cards:
     def _band(self, entry: Entry, blank: bool) -> str:
         words = self.captions.gradient(entry, with_formula=includes(self.detail, "formulas"))
         line = (blanked if blank else text)(words, self.theme.gradient_ink, length=34)
-        return cell(line, part="formula", bgcolor=self.theme.gradient_band, cellpadding=5)
+        return cell(line, part="formula", bgcolor=self.theme.gradient_band, cellpadding=4)
 
     def _array(self, array: Array, part: str, blank: bool) -> str:
         content = numbers_table(
@@ -132,6 +132,9 @@ def _what_is_hidden(block: Block) -> Iterator[str]:
         yield ", ".join(listed) + (f", and {counted(others, 'other kind')}" if others else "")
         return
     if len(block.copies) > 1 and not face.inputs:
-        yield f"×{len(block.copies):,}, from {display_name(first)}"
+        start = f", from {display_name(first)}" if first.given_name else ""
+        yield f"×{len(block.copies):,}{start}"
+    if face.node.op and not face.inputs:
+        yield f"from {face.node.op.name}; with no gradient to compute, its history was not kept"
     if len({copy[-1].shape for copy in block.copies}) > 1:
         yield f"shapes vary; the first is {shape_text(first.shape)}"

@@ -7,7 +7,8 @@ from tinygrad_nn.graph.snapshot import Entry, Snapshot, snapshot
 from tinygrad_nn.nn.module import Module
 from tinygrad_nn.viz.cards import DETAILS, Detail
 from tinygrad_nn.viz.diagram import Diagram
-from tinygrad_nn.viz.drawing import Direction, Drawing, Style
+from tinygrad_nn.viz.drawing import Drawing
+from tinygrad_nn.viz.fitting import Direction, Style
 from tinygrad_nn.viz.themes import ThemeName
 
 
@@ -52,7 +53,9 @@ def draw(
     )
     lit = _downstream(graph, highlight) if highlight is not None else set()
     edges = [(x.index, entry.index) for entry in lit for x in entry.inputs if x in lit]
-    return drawing.diagram(theme, lit=[entry.index for entry in lit], lit_edges=edges)
+    return drawing.diagram(
+        theme, lit=[entry.index for entry in lit], lit_edges=edges, fade_the_rest=bool(lit)
+    )
 
 
 def _check_outputs(outputs: Sequence[object]) -> None:

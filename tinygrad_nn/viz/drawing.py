@@ -2,22 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Container
-from typing import Literal
+from dataclasses import replace
 
 import graphviz
 
 from tinygrad_nn.graph.display import counted
-from tinygrad_nn.graph.outline import Block, Frame, outline
+from tinygrad_nn.graph.outline import Frame, outline
 from tinygrad_nn.graph.snapshot import Snapshot
 from tinygrad_nn.viz.alerts import Alert, alerts
 from tinygrad_nn.viz.captions import Captions
 from tinygrad_nn.viz.cards import DETAILS, Cards, Detail, includes
 from tinygrad_nn.viz.diagram import Diagram, new_graph
+from tinygrad_nn.viz.fitting import Direction, Style, fitting_detail, fitting_direction
 from tinygrad_nn.viz.markup import text
-from tinygrad_nn.viz.themes import Theme, ThemeName, one_of, theme_named
-
-Direction = Literal["LR", "TB", "RL", "BT"]
-Style = Literal["cards", "plain"]
+from tinygrad_nn.viz.themes import Theme, ThemeName, faded, one_of, theme_named
 
 _MOST_BLOCKS = 400  # Graphviz takes minutes over a tangle much larger than this
 
@@ -53,30 +51,15 @@ class Drawing:
                 f"{2.5 * _MOST_BLOCKS:,.0f}. Leave out fold=False, or draw a part of it."
             )
         self.card_of = self.outline.block_of
-        self.detail = detail or self._fitting_detail()
-        self.direction = direction or self._fitting_direction()
+        self.detail = detail or fitting_detail(self.outline)
+        self._detail_was_chosen = detail is not None
+        self.direction = direction or fitting_direction(self.outline, self.detail, style)
         self._captions = Captions(graph)
         self._alerts: dict[int, list[Alert]] = defaultdict(list)
         for alert in alerts(graph):
             earlier = self._alerts[self.card_of[alert.entry.index]]
             if all(each.is_error != alert.is_error for each in earlier):
                 earlier.append(alert)
-
-    def _fitting_detail(self) -> Detail:
-        blocks = self.outline.blocks
-        are_tiny = all(block.face.value.size <= 4 for block in blocks)
-        if len(blocks) <= 16:
-            return "formulas"
-        return "gradients" if len(blocks) <= (40 if are_tiny else 20) else "shapes"
-
-    def _fitting_direction(self) -> Direction:
-        """Go left to right, unless that makes a long thin strip of low cards."""
-        ranks = [1] * len(self.outline.blocks)
-        for source, target in self.outline.links:
-            if source < target:
-                ranks[target] = max(ranks[target], ranks[source] + 1)
-        is_low = self.detail == "shapes" and self.style == "cards"
-        return "TB" if max(ranks) > (16 if self.style == "plain" else 9 if is_low else 99) else "LR"
 
     def diagram(
         self,
@@ -86,22 +69,31 @@ class Drawing:
         blank_gradients: Container[int] = (),
         lit: Collection[int] = (),
         lit_edges: Collection[tuple[int, int]] = (),
+        fade_the_rest: bool = False,
     ) -> Diagram:
         """Draw it. Entries are given by index, and edges as (operand, result). Nothing moves."""
         colours, blocks = theme_named(theme), self.outline.blocks
         corners = len(blocks) <= 10
         cards = Cards(self._captions, colours, self.detail, corners, blank_values, blank_gradients)
-        dot = new_graph(colours, rankdir=self.direction, nodesep="0.25", ranksep="0.4")
+        dot = new_graph(
+            colours, rankdir=self.direction, nodesep="0.25", ranksep="0.4", newrank="true"
+        )
         if not self.outline.fits(60):
             dot.attr(splines="line", nslimit="2", mclimit="0.2")
         if note := self._footnote():
             dot.attr(label=f"<{text(note, colours.muted, length=90)}>")
 
+        rest = replace(cards, theme=faded(colours)) if fade_the_rest else cards
         lit_cards = {self.card_of.get(index) for index in lit}
-        self._add_blocks(dot, list(range(len(blocks))), 0, cards, lit_cards)
+        nodes = [
+            self._node(n, cards if n in lit_cards else rest, is_lit=n in lit_cards)
+            for n in range(len(blocks))
+        ]
+        self._add_nodes(dot, dict(enumerate(nodes)), 0, colours)
         lit_links = {(self.card_of.get(a), self.card_of.get(b)) for a, b in lit_edges}
         for link in self.outline.links:
-            self._add_edge(dot, *link, colours, is_lit=link in lit_links)
+            is_lit = link in lit_links
+            self._add_edge(dot, *link, colours if is_lit else rest.theme, is_lit=is_lit)
         return Diagram(dot.source)
 
     def _footnote(self) -> str:
@@ -110,32 +102,29 @@ class Drawing:
         if len(self.card_of) > len(blocks):
             tensors = counted(len(self.card_of), "tensor")
             notes.append(f"{tensors} folded into {counted(len(blocks), 'block')}.")
-        if any(block.kind == "module" for block in blocks):
-            notes.append("Raise depth= to open the modules.")
-        if self.detail == "shapes" and self.style == "cards" and len(blocks) > 16:
-            notes.append("Numbers are hidden: see detail=.")
-        return " ".join(notes)
+        hidden = ["the insides of modules"] * any(block.kind == "module" for block in blocks)
+        if self.style == "cards" and not self._detail_was_chosen:
+            if self.detail == "shapes":
+                hidden.append("numbers")
+            elif self.detail == "gradients" and self.graph.gradients:
+                hidden.append("gradient formulas")
+        return " ".join(notes + [f"Not shown: {', '.join(hidden)}."] * bool(hidden))
 
-    def _add_blocks(
-        self,
-        dot: graphviz.Digraph,
-        places: list[int],
-        level: int,
-        cards: Cards,
-        lit: Container[int],
+    def _add_nodes(
+        self, dot: graphviz.Digraph, nodes: dict[int, dict[str, str]], level: int, theme: Theme
     ) -> None:
-        framed: dict[Frame, list[int]] = defaultdict(list)
-        for n in places:
-            block = self.outline.blocks[n]
-            if level < len(block.frames):
-                framed[block.frames[level]].append(n)
+        """Add nodes that share their first `level` frames."""
+        framed: dict[Frame, dict[int, dict[str, str]]] = defaultdict(dict)
+        for n, attributes in nodes.items():
+            frames = self.outline.blocks[n].frames
+            if level < len(frames):
+                framed[frames[level]][n] = attributes
             else:
-                self._add_block(dot, n, block, cards, is_lit=n in lit)
-        theme = cards.theme
+                dot.node(f"n{n}", **attributes)
         for frame, members in framed.items():
             is_loop = frame.scope is None
             title = text(self._captions.frame(frame), theme.ink, bold=is_loop, size=15)
-            with dot.subgraph(name=f"cluster_{members[0]}_{level}") as cluster:
+            with dot.subgraph(name=f"cluster_{min(members)}_{level}") as cluster:
                 cluster.attr(
                     label=f"<{title}>",
                     labeljust="l",
@@ -146,30 +135,26 @@ class Drawing:
                     fillcolor=theme.page if level % 2 else theme.frame,
                     margin="10",
                 )
-                self._add_blocks(cluster, members, level + 1, cards, lit)
+                self._add_nodes(cluster, members, level + 1, theme)
 
-    def _add_block(
-        self, dot: graphviz.Digraph, n: int, block: Block, cards: Cards, *, is_lit: bool
-    ) -> None:
-        theme, found = cards.theme, self._alerts.get(n, [])
+    def _node(self, n: int, cards: Cards, *, is_lit: bool) -> dict[str, str]:
+        theme, block, found = cards.theme, self.outline.blocks[n], self._alerts.get(n, [])
         border = theme.alarm if found and found[0].is_error else theme.border
         border = theme.lit if is_lit else border
         classes = {"class": f"card-{n} {block.face.role}{' lit' if is_lit else ''}"}
         if self.style == "cards":
-            dot.node(f"n{n}", f"<{cards.card(block, found, border)}>", **classes)
-            return
+            return {"label": f"<{cards.card(block, found, border)}>", **classes}
         is_op = block.kind == "tensor" and block.face.inputs and not found
-        dot.node(
-            f"n{n}",
-            f"<{cards.plain(block, found)}>",
-            shape="ellipse" if is_op else "box",
-            style="filled" if is_op else "filled,rounded",
-            margin="0.02" if is_op else "0.12,0.06",
-            fillcolor=theme.card if block.face.inputs else getattr(theme, block.face.role),
-            color=theme.line if border == theme.border else border,
-            penwidth="1.5",
+        return {
+            "label": f"<{cards.plain(block, found)}>",
+            "shape": "ellipse" if is_op else "box",
+            "style": "filled" if is_op else "filled,rounded",
+            "margin": "0.02" if is_op else "0.12,0.06",
+            "fillcolor": theme.card if block.face.inputs else getattr(theme, block.face.role),
+            "color": theme.line if border == theme.border else border,
+            "penwidth": "1.5",
             **classes,
-        )
+        }
 
     def _add_edge(
         self, dot: graphviz.Digraph, source: int, target: int, theme: Theme, *, is_lit: bool
@@ -178,12 +163,20 @@ class Drawing:
         look = {"class": f"edge-{source}-{target}{' lit' if is_lit else ''}"}
         if is_lit:
             look |= {"color": theme.lit, "penwidth": "3"}
-        if source >= target:
-            look |= {"label": f"<{text(' next pass ', theme.muted)}>", "constraint": "false"}
+        # Laying a loop's return out as an edge that leads forwards keeps the body in order.
+        returns = source >= target
+        if returns:
+            ends = ends[::-1]
+            look |= {
+                "label": f"<{text(' next pass ', theme.muted)}>",
+                "dir": "back",
+                "weight": "0",
+                "style": "dashed",
+            }
         dot.edge(*ends, **look)
         if includes(self.detail, "backward") and self._passes_gradient(source, target):
             look = {"class": f"back-{source}-{target}", "color": theme.negative}
-            dot.edge(*ends, dir="back", style="dashed", constraint="false", **look)
+            dot.edge(*ends, dir="forward" if returns else "back", style="dashed", **look)
 
     def _passes_gradient(self, source: int, target: int) -> bool:
         return any(

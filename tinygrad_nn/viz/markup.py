@@ -89,6 +89,8 @@ def heat_map(
             width=None if each.value is None else width,
         )
 
+    if len(grid) == len(grid[0]) == 1:  # with nothing to compare it to, a tint will do
+        shade = mix(theme.card, shade, 0.5)
     rows = []
     for i, pair in enumerate(zip(grid, shades(grid, theme.card, shade), strict=True)):
         if i and rule_every and i % rule_every == 0:

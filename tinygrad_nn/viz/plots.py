@@ -14,6 +14,16 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#f0e442")
 DASHES = ("-", "--", "-.", ":")
+_CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei",
+    "Droid Sans Fallback",
+)
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -33,6 +43,27 @@ def axes(ax: "Axes | None") -> "Axes":
 def literal(words: object) -> str:
     """Keep matplotlib from reading a user's text as mathematics."""
     return printable(words).replace("$", r"\$")
+
+
+def line_style(ax: "Axes", *, marked: bool) -> dict[str, Any]:
+    """Style the next line, so that it differs from those before it by more than colour."""
+    n = len(ax.lines)
+    look = {"color": COLOURS[n % len(COLOURS)], "linestyle": DASHES[n % len(DASHES)]}
+    return {**look, "marker": "o" if marked else "", "markersize": 4}
+
+
+def show_any_script(ax: "Axes") -> None:
+    """Give the labels a font to fall back on, since matplotlib's own has no Chinese."""
+    from matplotlib.font_manager import fontManager
+
+    legend = ax.get_legend()
+    labels = [ax.xaxis.label, ax.yaxis.label, *(legend.get_texts() if legend else [])]
+    labels += ax.get_xticklabels()
+    installed = {font.name for font in fontManager.ttflist}
+    fallbacks = [name for name in _CJK_FONTS if name in installed]
+    for label in labels:
+        if not label.get_text().isascii():
+            label.set_fontfamily([*label.get_fontfamily(), *fallbacks[:1]])
 
 
 def plot_loss(losses: Any, *, ax: "Axes | None" = None, log: bool | None = None) -> "Axes":
@@ -57,20 +88,28 @@ def plot_loss(losses: Any, *, ax: "Axes | None" = None, log: bool | None = None)
         log = bool(finite.size and 0 < 100 * finite.min() < finite.max())
 
     ax, lines = axes(ax), []
-    for n, (name, curve) in enumerate(curves.items(), start=len(ax.lines)):
-        steps, colour = np.arange(1, len(curve) + 1), COLOURS[n % len(COLOURS)]
-        look = {"color": colour, "linestyle": DASHES[n % 4], "marker": "o" * (len(curve) < 12)}
-        lines += ax.plot(steps, curve, label=literal(name), **look)  # type: ignore[arg-type]
+    for name, curve in curves.items():
+        steps, look = np.arange(1, len(curve) + 1), line_style(ax, marked=len(curve) < 12)
+        lines += ax.plot(steps, curve, label=literal(name), **look)
         if (broken := steps[~np.isfinite(curve)]).size:  # or the line would just stop
-            ax.axvline(broken[0], color=colour, linewidth=1, linestyle=":")
-            place = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
-            ax.annotate("not finite ", (broken[0], 1), color=colour, rotation=90, **place)
+            ax.axvline(broken[0], color=look["color"], linewidth=1, linestyle=":")
+            ax.text(
+                broken[0],
+                1,
+                "not finite ",
+                transform=ax.get_xaxis_transform(),
+                color=look["color"],
+                rotation=90,
+                ha="right",
+                va="top",
+            )
     by_epoch = any(hasattr(run, "loss") for run in runs.values())
     ax.set(xlabel="epoch" if by_epoch else "step", ylabel="loss", yscale="log" if log else "linear")
     ax.locator_params(axis="x", integer=True)
     ax.grid(alpha=0.25)
     if any(curves):
         ax.legend(lines, [*map(literal, curves)], frameon=False)
+    show_any_script(ax)
     return ax
 
 

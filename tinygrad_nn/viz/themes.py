@@ -1,6 +1,6 @@
 """Colours. Blue against orange stays distinct in every common form of colour blindness."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, TypeVar
 
 ThemeName = Literal["light", "dark", "print"]
@@ -82,6 +82,11 @@ def one_of(what: str, given: _Choice, choices: tuple[_Choice, ...]) -> _Choice:
 def theme_named(name: str) -> Theme:
     """Look up a theme."""
     return THEMES[one_of("theme", name, tuple(THEMES))]
+
+
+def faded(theme: Theme) -> Theme:
+    """Move every colour towards the page's, for what is not in focus."""
+    return Theme(**{part: mix(c, theme.page, 0.55) for part, c in asdict(theme).items()})
 
 
 def mix(start: str, end: str, amount: float) -> str:

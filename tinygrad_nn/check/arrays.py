@@ -16,6 +16,8 @@ from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.op import Array
 
+__tracebackhide__ = True
+
 
 def check_backward(
     forward: Callable[..., Any],
@@ -35,7 +37,6 @@ def check_backward(
     >>> tn.check_backward(np.sin, lambda g, x: g * np.cos(x), x).verdict
     'correct'
     """
-    __tracebackhide__ = True
     if not (callable(forward) and callable(backward)):
         raise TypeError("check_backward takes two functions, forward and backward, then the inputs")
     arguments = Arguments(forward, inputs, fixed=lambda _: False)
@@ -53,7 +54,7 @@ def check_backward(
         g = trees.apply(lambda y: None if y is None else next(remaining)[()], result)
         return _gradients(arguments, backward(g, *fresh(values)))
 
-    with sandbox() as box:
+    with sandbox(forward) as box:
         problem = Problem(arguments.variables, run, pull)
         report = examine(problem, function_name(forward))
         if report:

@@ -3,32 +3,29 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tinygrad_nn.check.arguments import input_names
 from tinygrad_nn.check.problem import Problem, Variable
+from tinygrad_nn.check.recorded import Record, Run, problems_by_order
 from tinygrad_nn.check.report import Finding, Report
-from tinygrad_nn.check.verdict import examine
+from tinygrad_nn.check.verdict import examine, quick_findings
 from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.sweep import fitted
+from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.logic import detach
 from tinygrad_nn.ops.op import Array
-from tinygrad_nn.ops.random import RANDOM_OPS
 from tinygrad_nn.origin import line_of
+
+__tracebackhide__ = True
 
 _MOST_NODES = 400
 
 
-class Run(NamedTuple):
-    """One recorded call: a leaf for each variable, and the outputs."""
-
-    leaves: list[Node]
-    outputs: list[Node]
-
-
-Record = Callable[[Sequence[Array]], Run]
+_Merge = Callable[[Sequence[Array]], list[Array]]
 
 
 class _Fault(NamedTuple):
@@ -62,7 +59,41 @@ def examine_graph(problem: Problem, record: Record, subject: str) -> Report:
         _blamed(finding, faults[x]) if x in faults else _no_op_at_fault(finding, leaf, run.outputs)
         for finding, x, leaf in zip(report.findings, wrong, leaves, strict=True)
     ]
+    if all(finding.cause == "kink" and not finding.op for finding in findings):
+        # Where several kinks meet, each op may take its own side, and the sum need lie on none.
+        report = examine(problem, subject, trusts_kinks=True)
+        return replace(report, notes=[*report.notes, "every op is right where these kinks meet."])
     return replace(report, findings=findings)
+
+
+def blame_rule(findings: Sequence[Finding], graph: Sequence[Node], order: int) -> list[Finding]:
+    """Find an op whose rule is right, but fails when it is differentiated further."""
+    nodes = _suspects([node for node in graph if node.op])[: _MOST_NODES // 10]
+    for node in nodes if any(not finding.op for finding in findings) else ():
+        variables, merged = _operands(node)
+
+        def record(values: Sequence[Array], node: Node = node, merged: _Merge = merged) -> Run:
+            assert node.op is not None
+            leaves = [Node(value, True) for value in values]
+            return Run(
+                leaves, [node.op(*merged([*map(Tensor._of, leaves)]), **node.settings)._node]
+            )
+
+        problem, _ = next(islice(problems_by_order(variables, record), order - 1, None))
+        if quick_findings(problem):
+            text = (
+                "a rule gives the right values, but the derivative of the rule is wrong. Does it "
+                "leave the graph through .data, .numpy() or .detach()?"
+            )
+            local = replace(
+                findings[0],
+                input=variables[0].position,
+                name="",
+                cause="detached",
+                explanation=text,
+            )
+            return [x if x.op else _blamed(x, _Fault(node, local)) for x in findings]
+    return list(findings)
 
 
 def _reached_from(leaves: Sequence[Node], order: Sequence[Node]) -> dict[Node, set[int]]:
@@ -101,26 +132,33 @@ def _suspects(nodes: Sequence[Node]) -> list[Node]:
     return sorted(ranks, key=ranks.__getitem__)[:_MOST_NODES]
 
 
-def _check_node(node: Node) -> list[Finding]:
-    """Check one op's rules, at the values that it really received."""
+def _operands(node: Node) -> tuple[list[Variable], _Merge]:
+    """Get the operands that a gradient flows to, and a way to put others in their places."""
     op, operands = node.op, [parent.value for parent in node.parents]
     assert op is not None
     positions = [i for i, p in enumerate(node.parents) if p.requires_grad and op.has_rule(i)]
-    if op in RANDOM_OPS:
-        return []
     names = input_names(op, len(operands))
-    variables = [Variable(names[i], i, np.array(operands[i], float, order="C")) for i in positions]
 
     def merged(values: Sequence[Array]) -> list[Array]:
         moved = dict(zip(positions, values, strict=True))
         return [moved[i].copy() if i in moved else x for i, x in enumerate(operands)]
+
+    return [
+        Variable(names[i], i, np.array(operands[i], float, order="C")) for i in positions
+    ], merged
+
+
+def _check_node(node: Node) -> list[Finding]:
+    """Check one op's rules, at the values that it really received."""
+    op, (variables, merged) = node.op, _operands(node)
+    assert op is not None
 
     def forward(values: Sequence[Array]) -> list[Array]:
         return [np.asarray(op(*merged(values), **node.settings))]
 
     def backward(values: Sequence[Array], gs: Sequence[Array]) -> list[Array]:
         (out,), (g,), gradients = forward(values), gs, []
-        for position in positions:
+        for position in (x.position for x in variables):
             part = op.pull(position, g.copy(), out, merged(values), node.settings)
             try:
                 gradients.append(fitted(part, g, node, position))
@@ -128,14 +166,15 @@ def _check_node(node: Node) -> list[Finding]:
                 gradients.append(part)
         return gradients
 
-    return examine(Problem(variables, forward, backward), op.name, brief=True).findings
+    return quick_findings(Problem(variables, forward, backward))
 
 
 def _blamed(finding: Finding, fault: _Fault) -> Finding:
     """Take the cause from the op alone, where no other op has blurred the pattern."""
     node, local = fault
     assert node.op is not None
-    source = [f"Faulty op: {node.op.name}, in its rule for {local.name}", *_used_at(node)]
+    which = f", in its rule for {local.name}" if local.name else ""
+    source = [f"Faulty op: {node.op.name}{which}", *_used_at(node)]
     rule = node.op.rules[min(local.input, len(node.op.rules) - 1)]
     if code := getattr(rule, "__code__", None):
         source.append(f"  rule at {line_of((code, -1))}")

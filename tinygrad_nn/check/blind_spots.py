@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tinygrad_nn.check.problem import Problem, Variable, flatten, norm
+from tinygrad_nn.check.problem import Problem, Variable, norm
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops import elementwise
+from tinygrad_nn.ops.op import Array
 from tinygrad_nn.origin import line_of
 
 _BEND_AT_ZERO = (elementwise.relu, elementwise.absolute, elementwise.LEAKY_RELU, elementwise.ELU)
@@ -38,15 +39,13 @@ def in_signs(problem: Problem, inputs: Sequence[Variable]) -> Iterator[str]:
 
 
 def _bends_at_zero(problem: Problem, x: Variable) -> bool:
-    def at(factor: float) -> np.ndarray:
-        values = [y.value * factor if y is x else y.value for y in problem.variables]
-        return flatten(problem.forward(values))
+    def at(factor: float) -> Array:
+        return problem.output_at(
+            [np.asarray(y.value * factor) if y is x else y.value for y in problem.variables]
+        )
 
-    try:
-        middle = at(0.0)
-        long, short = (norm(at(t) + at(-t) - 2 * middle) / t for t in (1e-3, 1e-5))
-    except Exception:  # zero is outside the function's domain
-        return False
+    middle = at(0.0)
+    long, short = (norm(at(t) + at(-t) - 2 * middle) / t for t in (1e-3, 1e-5))
     noise = 1e7 * norm(problem.precision * middle)
     return bool(noise < short and abs(long - short) < 0.1 * short)
 

@@ -1,6 +1,7 @@
 """Turn the measurements of a wrong gradient into a finding, with the likely cause."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -35,16 +36,14 @@ def wrong_values(judge: Judge, survey: Survey) -> Finding:
     survey.measure(judge, judge.problem.rng.permutation(x.value.size)[:_SAMPLE])
     element, found = worst(survey)
     found, proviso = plainly(found)
-    cause, text = _diagnose(judge.problem, survey)
+    cause, text = _diagnose(judge, survey)
     bad, measured = len(survey.wrong), len(survey.elements)
     if x.value.size == 1:
         extent = "wrong"
     elif measured == x.value.size:
         extent = f"{bad} of {measured} elements {'is' if bad == 1 else 'are'} wrong"
     else:
-        extent = (
-            f"wrong at {bad} of the {measured} elements measured alone, out of {x.value.size:,}"
-        )
+        extent = f"wrong at {bad} of {measured} elements measured singly, out of {x.value.size:,}"
     claim, slope = _told_apart(found.claim, found.slope)
     slope = f"is {slope} ± {found.error:.0e}"
     if found.kink:
@@ -77,8 +76,9 @@ def _told_apart(a: float, b: float) -> tuple[str, str]:
     return f"{a + 0.0:.{digits}g}", f"{b + 0.0:.{digits}g}"
 
 
-def _diagnose(problem: Problem, survey: Survey) -> Diagnosis:
-    x, claim = survey.variable, problem.claims[survey.variable]
+def _diagnose(judge: Judge, survey: Survey) -> Diagnosis:
+    problem, x = judge.problem, survey.variable
+    claim = problem.claims[x]
     if np.isfinite(claim).all() and all(found.kink for found in survey.wrong.values()):
         return Diagnosis(
             "kink", "at a kink, a gradient must lie between the slopes of the two sides."
@@ -87,18 +87,13 @@ def _diagnose(problem: Problem, survey: Survey) -> Diagnosis:
     for element, found in survey.elements.items():
         if not found.kink:
             right[element], tolerance[element] = found.slope, found.error
+    tolerance = 2 * tolerance + judge.noise[x]
     right, tolerance = right.reshape(claim.shape), tolerance.reshape(claim.shape)
 
     def terms(index: tuple[int, ...]) -> Array:
         line = survey.elements[int(np.ravel_multi_index(index, claim.shape)) if index else 0].line
         step = line.step(USUAL_RUNG)
         return (line.change(step) - line.change(-step)) / (2 * step)
-
-    for other, theirs in problem.claims.items():
-        if other is not x and theirs is not None and theirs.shape == claim.shape:
-            if not (abs(theirs - right) > tolerance + 1e-6 * abs(right)).any() and theirs.any():
-                text = f"the gradient of {x.name} was returned in the place of {other.name}."
-                return Diagnosis("swapped", text)
 
     shapes = {y.name: y.value.shape for y in problem.variables} | {"the output": problem.shapes[0]}
     sizes = {f"axis {i} of {y} has length {n}": n for y in shapes for i, n in enumerate(shapes[y])}
@@ -107,6 +102,48 @@ def _diagnose(problem: Problem, survey: Survey) -> Diagnosis:
     if (problem.weights != 1).any():
         local = problem.claims_at(problem.values, np.ones_like(problem.weights))[x]
         local = local.reshape(claim.shape)
-    return diagnose(
+    found = diagnose(
         claim, right, name=x.name, tolerance=tolerance, sizes=sizes, local=local, terms=terms
     )
+    if found.cause in ("unknown", "order") and (abs(right) > 10 * tolerance).any():
+        for repaired, diagnosis in _repairs(problem, x):
+            if (abs(repaired - right.ravel()) <= tolerance.ravel())[
+                np.isfinite(right.ravel())
+            ].all():
+                return diagnosis
+    return found
+
+
+def _repairs(problem: Problem, x: Variable) -> Iterator[tuple[Array, Diagnosis]]:
+    """Undo a few common slips from outside, by changing what backward is given or returns."""
+    outputs, weights = problem.shaped(problem.output), problem.shaped(problem.weights)
+    for place, y in enumerate(problem.variables):
+
+        def given(value: Array, place: int = place) -> Array:
+            return problem.claims_at(
+                [*problem.values[:place], value, *problem.values[place + 1 :]]
+            )[x]
+
+        if (
+            y is not x
+            and problem.claims[y] is not None
+            and problem.claims[y].shape == x.value.shape
+        ):
+            text = f"the gradient of {x.name} is returned in the place of {y.name}."
+            yield problem.claims[y].ravel(), Diagnosis("swapped", text)
+        if _is_square(y.value):
+            text = f"backward uses {y.name} where its transpose is needed, or the reverse."
+            yield given(y.value.mT.copy()), Diagnosis("transpose", text)
+        if y is x and [x.value.shape] == problem.shapes:
+            text = f"backward uses the input {x.name} where its formula needs the output."
+            yield given(outputs[0]), Diagnosis("input_for_output", text)
+    if len(weights) == 1 and _is_square(weights[0]):
+        text = "the incoming gradient is transposed, or a transpose of it is missing."
+        yield (
+            problem.claims_at(problem.values, weights[0].mT.ravel())[x],
+            Diagnosis("transpose", text),
+        )
+
+
+def _is_square(value: Array) -> bool:
+    return bool(value.ndim > 1 and value.shape[-1] == value.shape[-2] > 1)

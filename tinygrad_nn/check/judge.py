@@ -9,7 +9,7 @@ import numpy as np
 from tinygrad_nn.check.line import USUAL_RUNG, Line
 from tinygrad_nn.check.noise import backward_noise, forward_noise
 from tinygrad_nn.check.problem import Problem, Variable, norm
-from tinygrad_nn.check.slopes import Estimate, Slopes, slopes_by_step
+from tinygrad_nn.check.slopes import Slopes, slopes_by_step
 from tinygrad_nn.ops.op import Array
 
 MATCH = 1e-7
@@ -31,14 +31,13 @@ class Measurement(NamedTuple):
     wrong: bool = False
     sharp: bool = True  # precise enough to mean something
     kink: tuple[float, float] | None = None  # the slopes on the left and on the right
-    step: float = 0.0  # the shortest that shows a wrong claim to be wrong
 
 
 class Judge:
-    """Measures lines for one problem."""
+    """Measures lines for one problem. With `trusts_kinks`, it accepts any claim at a kink."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, *, trusts_kinks: bool = False) -> None:
+        self.problem, self.trusts_kinks = problem, trusts_kinks
         self.effects = {
             x: abs(np.nan_to_num(claim.ravel(), posinf=0.0, neginf=0.0)) * x.scales
             for x, claim in problem.claims.items()
@@ -56,13 +55,21 @@ class Judge:
         claim = abs(self.problem.claims[x].ravel())
         return not claim.any() or norm(claim) <= norm(self.noise[x])
 
+    def precision(self, found: Measurement) -> float:
+        """Give a measurement's error as a share of its variable's largest gradient."""
+        return float(found.error * found.line.reach / self.effects[found.line.variable].max())
+
     def measure(self, line: Line, *, hurry: bool = False) -> Measurement:
         """Try the cheap ways first. With `hurry`, a cheap one may also find a claim wrong."""
         claim = line.along(self.problem.claims[line.variable])
         effects = self.effects[line.variable]
         enough = SHARP * (effects.max() if line.single else norm(effects)) / line.reach
-        found = self._glance(line, claim, enough) or (_steady(line, claim) if hurry else None)
+        found = self._glance(line, claim, enough)
+        if hurry and not found:
+            found = _steady(line, claim, 1e-3 * enough)
         found = found or self._study(line, claim, enough)
+        if found.wrong and found.kink and self.trusts_kinks:
+            return found._replace(wrong=False)
         if found.error <= max(enough, SHARP * abs(found.slope)) or found.wrong:
             return found
         # A gradient of zero has no size of its own to compare with.
@@ -100,78 +107,90 @@ class Judge:
     def _study(self, line: Line, claim: float, enough: float) -> Measurement:
         """Climb the ladder, and rule out every innocent reason before calling a claim wrong."""
         if abs(line.rung(USUAL_RUNG).central - claim) <= enough:
-            slopes = slopes_by_step(line.ladder(deepest=2 * USUAL_RUNG))[-1]
-            found = _agreement(line, claim, slopes, 0.0)
-            if found and found.error <= 1e-3 * enough:
+            ladder = line.ladder(short=True)
+            found, finest = _accepted(line, claim, slopes_by_step(ladder)[-1]), ladder[0]
+            is_straight = finest.bend <= enough * finest.step + 100 * finest.rounding
+            is_close = abs(finest.central - claim) <= enough + 100 * finest.rounding / finest.step
+            if is_straight and is_close and found.error <= 1e-3 * enough:
                 return found
 
+        # First take the function's values as exact, up to their last digit.
         ladder = line.ladder()
-        exact = _agreement(line, claim, slopes_by_step(ladder)[-1], 0.0)
-        if exact and exact.kink and exact.error <= 1e-3 * enough:
+        exact = _accepted(line, claim, slopes_by_step(ladder)[-1])
+        if exact.kink and exact.error <= 1e-3 * enough:
             return exact
+        is_confirmed = exact.error < SHARP * abs(claim)
+        has_flat_side = not (any(r.left for r in ladder) and any(r.right for r in ladder))
+        if has_flat_side and not claim and exact.error <= enough:
+            return exact
+
         noise = forward_noise(line, ladder)
         history = slopes_by_step(ladder, noise)
-        if found := _agreement(line, claim, history[-1], 0.0):
-            return exact if exact and claim and found.error > enough >= exact.error else found
-        slack = norm(self.noise[line.variable][line.elements] * line.direction)
-        if found := _agreement(line, claim, history[-1], slack):
-            return found
-
         slopes = history[-1]
-        slope, error = _best(slopes)
-        step = next(each.step for each in history if not each.allows(claim, slack))
-        if exact and claim:  # true of the finest steps only: are those stairs meant?
-            is_meant = noise > 1e-4 * abs(self.problem.output * self.problem.weights).max()
-            return exact if is_meant else Measurement(line, claim, slope, abs(slope - claim))
-        if line.single and self._varies(line, claim, step, abs(slope - claim)):
-            return Measurement(line, claim, slope, error + abs(slope - claim))
-        return Measurement(line, claim, slope, error, True, True, _kink(slopes), step)
+        if not np.isfinite(claim):
+            slope, error = slopes.best
+            is_finite = error < max(abs(slope), SHARP)
+            return Measurement(line, claim, slope, error if is_finite else np.inf, is_finite)
+        slack = self._slack(line, claim) if slopes.refutes(claim) else 0.0
+        found = _accepted(line, claim, slopes, slack)
+        if not slopes.refutes(claim, slack):
+            return exact if is_confirmed and found.error > enough else found
+
+        slope, error = slopes.best
+        undecided = Measurement(line, claim, slope, error + abs(slope - claim))
+        if is_confirmed:  # by the finest steps alone. Tall stairs are meant, and not rounding.
+            return exact if noise > 1e-4 * abs(self.problem.output).max() else undecided
+        step = next(each.step for each in history if each.refutes(claim, slack))
+        could_be_misled = step > 1e-4 * line.reach or slopes.allows(claim, slack)
+        # A group's verdict only decides whether to look closer, so it may err on that side.
+        is_final = line.single or undecided.error <= SHARP * self.effects[line.variable].max()
+        if could_be_misled and is_final and self._varies(line, claim, step, abs(slope - claim)):
+            return undecided
+        return Measurement(line, claim, slope, error + slack, wrong=True, kink=slopes.kink)
+
+    def _slack(self, line: Line, claim: float) -> float:
+        """Bound the part of a claim that is rounding error, or that rounding hides from us."""
+        problem, x = self.problem, line.variable
+        slack = MATCH * abs(claim) * line.single + norm(
+            self.noise[x][line.elements] * line.direction
+        )
+        # An output that never moved may have been due to, by less than its last digit.
+        visible = line.along(problem.claims_at(problem.values, problem.weights * line.moved)[x])
+        hidden = 4 * line.rounding(everywhere=True) / line.step(0)
+        return slack + float(np.fmin(abs(claim - visible), hidden))
 
     def _varies(self, line: Line, claim: float, step: float, gap: float) -> bool:
-        """Tell whether backward itself says that the step was too long to see its slope."""
-        if step < 1e-4 * line.reach or not np.isfinite(claim):
-            return False
-        around = [self.problem.claims_at(line.values_at(t)) for t in (-step, step)]
-        slopes = np.array([line.along(each[line.variable]) for each in around])
-        return bool(abs(slopes.mean() - claim) > gap / 2 or np.ptp(slopes) > 100 * gap + abs(claim))
+        """Tell whether backward itself says that a step spans a kink or an oscillation."""
+
+        def offset(distance: float) -> float:
+            around = (self.problem.claims_at(line.values_at(t)) for t in (-distance, distance))
+            return sum(line.along(claims[line.variable]) for claims in around) / 2 - claim
+
+        offsets = np.array([offset(step / 2**k) for k in range(6)])
+        return bool((abs(4 * offsets[1:] - offsets[:-1]) > gap).any())  # plain curvature cancels
 
 
-def _agreement(line: Line, claim: float, slopes: Slopes, slack: float) -> Measurement | None:
-    """Accept the claim if the slopes allow it, and say how precisely they pin it down."""
-    central, sides = slopes.central, slopes.sides
-    if not np.isfinite(claim):
-        known = any(side.error < abs(side.value) or side.error < 1 for side in sides)
-        return None if known else Measurement(line, claim, np.nan, np.inf)
-    slack += MATCH * abs(claim) * line.single
-    if not slopes.allows(claim, slack):
-        return None
-    if central.agrees(claim, slack) and central.error < np.inf and not slopes.at_kink:
-        return Measurement(line, claim, central.value, central.error + slack)
-    if len(sides) == 1 and not sides[0].agrees(claim, slack):
-        return Measurement(line, claim, sides[0].value, np.inf)
-    slope, error = _best(slopes)
-    if not slopes.at_kink:
-        error = max(error, abs(slope - claim))
-    return Measurement(line, claim, slope, error + slack, kink=_kink(slopes))
+def _accepted(line: Line, claim: float, slopes: Slopes, slack: float = 0.0) -> Measurement:
+    """Say how precisely the slopes confirm a claim. If they do not, the error is infinite."""
+    (slope, error), kink = slopes.best, slopes.kink
+    slack = max(slack, MATCH * abs(claim) * line.single)
+    if not np.isfinite(claim + slope) or slopes.refutes(claim, slack):
+        return Measurement(line, claim, slope, np.inf)
+    if not kink:
+        # Where the other side is spoilt, one side that agrees is enough.
+        options = [(slope, error), *(side for side in slopes.sides if side.agrees(claim, slack))]
+        error, slope = min((max(e, abs(value - claim)), value) for value, e in options)
+    return Measurement(line, claim, slope, error + slack, kink=kink)
 
 
-def _best(slopes: Slopes) -> Estimate:
-    sides = slopes.sides
-    if not sides or (slopes.central.error < min(s.error for s in sides) and not slopes.at_kink):
-        return slopes.central
-    return Estimate(sum(s.value for s in sides) / len(sides), max(s.error for s in sides))
+def _steady(line: Line, claim: float, least: float) -> Measurement | None:
+    """Trust two quite different steps that give the same slope, and show no kink.
 
-
-def _kink(slopes: Slopes) -> tuple[float, float] | None:
-    is_kink = slopes.at_kink and len(slopes.sides) == 2
-    return (slopes.left.value, slopes.right.value) if is_kink else None
-
-
-def _steady(line: Line, claim: float) -> Measurement | None:
-    """Trust two quite different steps that give the same slope, and show no kink."""
+    A slope below `least` may be a remnant of rounding, and needs the whole ladder.
+    """
     long, short = line.rung(USUAL_RUNG), line.rung(USUAL_RUNG + 2)
     slope, error = long.central, 10 * abs(long.central - short.central) + MATCH * abs(long.central)
     smooth = short.bend / short.step <= long.bend / long.step / 3 + error
-    if smooth and error < 1e-5 * abs(slope) and not abs(slope - claim) <= 100 * error:
-        return Measurement(line, claim, slope, error, wrong=True, step=long.step)
+    if smooth and max(least, 1e5 * error) < abs(slope) and not abs(slope - claim) <= 100 * error:
+        return Measurement(line, claim, slope, error, wrong=True)
     return None

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from tinygrad_nn.check.problem import EPSILON, Problem, Variable, flatten, norm
+from tinygrad_nn.check.problem import EPSILON, Problem, Variable, norm
 from tinygrad_nn.check.slopes import Rung
 from tinygrad_nn.ops.op import Array
 
-_RATIO = math.pi  # between steps. With an irrational one, no period fits into them all.
-_DEPTH = 31  # rungs from a number's size down to its last digit
-_MOST_RUNGS = 64  # beyond those, at either end
+_LOG_RATIO = math.log(math.pi)  # between steps. It is irrational, so no period fits them all.
+_DEPTH = 32  # rungs from a number's size down to its last digit
+_SHORT_DEPTH = 20
 _TINY = float(np.finfo(float).tiny)  # below it, numbers lose their digits
 
 USUAL_RUNG = 10
@@ -31,7 +31,7 @@ class Line:
         self.evaluations = 0
         self._place = problem.variables.index(variable)
         self._rungs: dict[int, Rung] = {}
-        self._moved = np.zeros(problem.output.size, bool)
+        self.moved = np.zeros(problem.output.size, bool)  # the outputs that have changed so far
 
     def along(self, gradient: Array) -> float:
         """Get the slope along this line that a gradient implies."""
@@ -51,23 +51,14 @@ class Line:
         """
         problem = self.problem
         self.evaluations += 1
-        try:
-            output = flatten(problem.forward(self.values_at(distance)))
-        except (ValueError, ArithmeticError, AssertionError):
-            output = np.zeros(0)
-        except Exception:
-            if abs(distance) < 1e-4 * self.reach:
-                raise  # so close to the user's own point, this is no matter of domains
-            output = np.zeros(0)
-        if output.shape != problem.output.shape:
-            return problem.output * np.nan
+        output = problem.output_at(self.values_at(distance), near=abs(distance) < 1e-4 * self.reach)
         output -= problem.output
         output *= problem.weights
         return output
 
     def step(self, number: int) -> float:
         """Get the step at a rung. Rung 0 is about the scale, and later ones are shorter."""
-        return self.exact(0.7 * self.reach * _RATIO**-number)
+        return self.exact(0.7 * math.exp(math.log(self.reach) - number * _LOG_RATIO))
 
     def exact(self, distance: float) -> float:
         """Round a distance so that one element can move by exactly that much, either way."""
@@ -80,7 +71,7 @@ class Line:
             step = self.step(number)
             right, left = self.change(step), self.change(-step)
             sizes = np.fmax(abs(right), abs(left))
-            self._moved |= sizes > 0
+            self.moved |= sizes > 0
             self._rungs[number] = Rung(
                 step,
                 float(right.sum()),
@@ -90,22 +81,27 @@ class Line:
             )
         return self._rungs[number]
 
-    def ladder(self, deepest: float = math.inf) -> list[Rung]:
-        """List the rungs, from the last digit of the smallest element up to a step of about 1."""
-        sizes = abs(self.start) / self.scales
-        below = -math.log(max(sizes.min(), _TINY), _RATIO) if sizes.all() else 8
-        above = -math.log(min(self.scales.max(), 1.0), _RATIO)
-        bottom = min(_DEPTH + min(below, _MOST_RUNGS), deepest)
-        numbers = range(int(bottom), -int(min(above, _MOST_RUNGS)) - 1, -1)
-        rungs = [self.rung(number) for number in numbers if self.step(number) > 0]
-        rounding = max(self.rounding(everywhere=not self._moved.any()), _jitter(rungs[:6]))
+    def ladder(self, *, short: bool = False) -> list[Rung]:
+        """List the rungs, smallest first. A `short` ladder leaves out the last few digits.
+
+        The function may vary on the scale of the array, of the smallest element, or of 1.
+        """
+        sizes = (np.log(self.scales) - np.log(abs(self.start))) / _LOG_RATIO
+        smallest = np.where(self.start == 0, 8, sizes).max()
+        one = math.log(min(self.scales.max(), 1.0)) / _LOG_RATIO
+        tops = {0, int(smallest), int(one)}
+        numbers = {top + n for top in tops for n in range(_SHORT_DEPTH if short else _DEPTH)}
+        steps = {self.step(number): number for number in numbers}
+        rungs = [self.rung(steps[step]) for step in sorted(steps) if step > 0]
+        rounding = self.rounding(everywhere=not self.moved.any())
+        rounding = rounding if short else max(rounding, _jitter(rungs[:5]))
         return [rung._replace(rounding=rung.rounding + rounding) for rung in rungs]
 
     def rounding(self, *, everywhere: bool) -> float:
         """Bound the rounding error in the outputs that this line has moved, or in all."""
         problem = self.problem
         errors = problem.weights * problem.precision * problem.output
-        total = float(abs(errors).max()) if everywhere else norm(errors[self._moved])
+        total = float(abs(errors).max()) if everywhere else norm(errors[self.moved])
         claim = problem.claims[self.variable]
         if not self.single:  # the moved elements are rounded too
             total += EPSILON * norm(claim.ravel()[self.elements] * self.start)

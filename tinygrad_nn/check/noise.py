@@ -16,6 +16,9 @@ from tinygrad_nn.ops.op import Array
 _SPLIT = 0.447  # where to cut an interval: off centre, or a regular staircase could look straight
 
 
+_ELSEWHERE = ((0.3, 0), (0.01, 0), (1, 30), (1, -30))  # factors and shifts for the inputs
+
+
 def forward_noise(line: Line, ladder: Sequence[Rung]) -> float:
     """Find the height of the stairs that rounding makes of the function.
 
@@ -58,10 +61,14 @@ def _stair_height(line: Line, end: float, resolution: float) -> float:
         view = max((points[i : i + 3] for i in range(3)), key=roughness)
         seen.append(roughness(view))
 
-    # Many small stairs add up like a random walk, whose roughness falls by √2. Allow for that.
-    left = np.maximum.accumulate(seen[::-1])[::-1] * 2 ** (np.arange(len(seen)) / 2)
-    lasting = (r for k, r in enumerate(seen[:-4]) if r * 2 ** (k / 2) <= 4 * left[k:-3].min())
-    return 2 * max(lasting, default=0.0)
+    # Go back out for as long as the roughness grows no faster than a random walk's, by √2 at
+    # each doubling, as it does when many small stairs add up.
+    height, limit = 0.0, np.inf
+    for roughest in np.maximum.accumulate(seen[::-1])[3:].tolist():
+        if roughest > limit:
+            break
+        height, limit = roughest, 2**0.5 * min(limit, 4 * roughest)
+    return 2 * height
 
 
 def backward_noise(problem: Problem) -> dict[Variable, Array]:
@@ -76,16 +83,28 @@ def backward_noise(problem: Problem) -> dict[Variable, Array]:
     wobbles = {x: np.fmax(*(abs(g[x] / k - claims[x]) for k, g in scaled)) for x in claims}
     largest = {x: np.fmax.reduce(abs(g[np.isfinite(g)]), initial=0.0) for x, g in claims.items()}
 
+    # Over the first few ulps, rounding keeps jittering. A kink would jump once and stay.
+    near = [problem.claims_at(problem.nudged(k * EPSILON)) for k in (2, 5, 9, 14)]
+    size = max(abs(weights).max(), *largest.values())
+    for x in claims:
+        jitter = np.ptp([each[x] for each in near], axis=0)
+        wobbles[x] = np.fmax(wobbles[x], np.where(jitter <= 1e-9 * size, jitter, 0.0))
+
     # An exact gradient moves by a hair when the inputs do. A rounded one waits, then jumps.
     jumps = {x: np.zeros(x.value.size) for x in claims}
-    for distance in np.geomspace(1e-15, 0.1, 12):
+    for distance in np.geomspace(1e-15, 0.1, 18):
         for x, moved in problem.claims_at(problem.nudged(distance)).items():
             jumps[x] = np.where(jumps[x] > 0, jumps[x], abs(moved - claims[x]))
-            plausible = max(
-                1e-6 * largest[x], 64 * EPSILON * abs(weights).max() * (distance < 0.01)
-            )
-            wobbles[x] = np.fmax(wobbles[x], np.where(jumps[x] <= plausible, jumps[x], 0.0))
-    return {
-        x: 8 * np.nan_to_num(wobbles[x], posinf=0.0) + 4 * EPSILON * largest[x] * (g == 0)
-        for x, g in claims.items()
-    }
+            ulps = 64 * EPSILON * abs(weights).max() * (distance < 0.01)
+            is_small = jumps[x] <= max(3e-6 * largest[x], ulps)
+            wobbles[x] = np.fmax(wobbles[x], np.where(is_small, jumps[x], 0.0))
+
+    # Saturation rounds a tiny gradient to exactly 0. Unlike a forgotten one, that zero is gone
+    # when the inputs are less extreme.
+    points = [[k * value + shift for value in problem.values] for k, shift in _ELSEWHERE]
+    elsewhere = [problem.claims_at([*map(np.asarray, point)]) for point in points]
+    for x, claim in claims.items():
+        wobbles[x] = np.nan_to_num(wobbles[x], posinf=0.0)
+        saturated = (claim == 0) & np.any([abs(each[x]) > 0 for each in elsewhere], axis=0)
+        wobbles[x][saturated] = max(EPSILON * largest[x], wobbles[x].max(initial=0.0))
+    return {x: 8 * wobble for x, wobble in wobbles.items()}

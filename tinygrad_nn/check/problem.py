@@ -8,6 +8,8 @@ import numpy as np
 
 from tinygrad_nn.ops.op import Array
 
+__tracebackhide__ = True
+
 EPSILON = float(np.finfo(float).eps)
 
 Forward = Callable[[Sequence[Array]], list[Array]]
@@ -112,6 +114,18 @@ class Problem:
         gradients = self.backward(self.values if values is None else values, self.shaped(weights))
         return [None if g is None else np.array(g, float) for g in gradients]
 
+    def output_at(self, values: Sequence[Array], *, near: bool = False) -> Array:
+        """Run forward somewhere else, for a flat output that is NaN outside the domain.
+
+        So `near` to the user's own point, only an error about values can be a matter of domains.
+        """
+        outside = (ValueError, ArithmeticError, AssertionError) if near else (Exception,)
+        try:
+            output = flatten(self.forward(values))
+        except outside:
+            return self.output * np.nan
+        return output if output.shape == self.output.shape else self.output * np.nan
+
     def claims_at(self, values: Sequence[Array], weights: Array = None) -> dict[Variable, Array]:
         """Run backward somewhere else, for flat gradients that are NaN where it fails."""
         try:
@@ -124,13 +138,20 @@ class Problem:
         }
 
     def nudged(self, distance: float) -> list[Array]:
-        """Move every element by a fraction of its scale, always in the same random direction."""
-        return [x + distance * way for x, way in zip(self.values, self._direction, strict=True)]
+        """Move every element by a fraction of its size, always in the same random direction."""
+        return [
+            np.asarray(x + distance * way)
+            for x, way in zip(self.values, self._direction, strict=True)
+        ]
 
     @cached_property
     def _direction(self) -> list[Array]:
+        sizes = [
+            np.where(x.value, x.value, x.scales.reshape(x.value.shape)) for x in self.variables
+        ]
         return [
-            (x.scales * self.random(x.value.size)).reshape(x.value.shape) for x in self.variables
+            np.nan_to_num(s, posinf=0, neginf=0) * self.random(s.size).reshape(s.shape)
+            for s in sizes
         ]
 
     def repeats(self, times: int) -> bool:

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 Verdict = Literal["correct", "wrong", "inconclusive"]
 
-_WIDTH = 92
+_WIDTH = 96
 _IN_FULL = 3  # findings. The others get a line between them.
 _COLOURS = {"correct": "#009e73", "wrong": "#d55e00", "inconclusive": "#e69f00"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finding:
     """One argument whose gradient is wrong, shown at its worst element.
 
@@ -36,12 +36,9 @@ class Finding:
     source: Sequence[str] = ()
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _lines(self) -> list[str]:
         first, *rest = self.evidence
         rest += [f"Likely cause: {self.explanation}", *self.source]
-        return [f"{self.name}: {first}", *(f"  {line}" for line in rest)]
+        return "\n  ".join(map(_printable, [f"{self.name}: {first}", *rest]))
 
 
 class Curve(NamedTuple):
@@ -79,13 +76,16 @@ class Report:
 
     def __str__(self) -> str:
         lines = [self.reason] if self.reason else []
-        for finding in self.findings[:_IN_FULL]:
-            # Arguments that suffer from one faulty op need it shown only once.
-            lines += [
-                x for x in finding._lines() if not (x.strip() in finding.source and x in lines)
-            ]
-        if others := self.findings[_IN_FULL:]:
-            lines.append("Also wrong: " + ", ".join(f"{x.name} ({x.cause})" for x in others))
+        # Arguments that suffer from one faulty op need it shown only once.
+        firsts = {
+            tuple(x.source) if x.op else i: x for i, x in reversed([*enumerate(self.findings)])
+        }
+        shown = [x for x in self.findings if x in firsts.values()][:_IN_FULL]
+        for finding in shown:
+            lines += str(finding).split("\n")
+        if others := [x for x in self.findings if x not in shown]:
+            causes = (f"{x.name} ({'through ' + x.op if x.op else x.cause})" for x in others)
+            lines.append(f"Also wrong: {', '.join(causes)}.")
         lines += self.coverage
         lines += [f"Note: {note}" for note in self.notes]
         lines += [f"Blind spot: {spot}" for spot in self.blind_spots]
@@ -131,8 +131,11 @@ class GradientError(AssertionError):
         self.report = report
 
 
+def _printable(text: str) -> str:
+    """Names and source are the user's text, which must not steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def _tidy(line: str) -> str:
-    """Wrap a line. Names and source are the user's text, which must not steer a terminal."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
     indent = " " * (len(line) - len(line.lstrip()) + 2)
-    return textwrap.fill(line, _WIDTH, subsequent_indent=indent, break_long_words=False)
+    return textwrap.fill(_printable(line), _WIDTH, subsequent_indent=indent, break_long_words=False)

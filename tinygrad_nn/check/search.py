@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tinygrad_nn.check.judge import Judge, Measurement
-from tinygrad_nn.check.line import USUAL_RUNG, Line
+from tinygrad_nn.check.line import Line
 from tinygrad_nn.check.problem import Variable
 from tinygrad_nn.ops.op import Array
 
@@ -19,7 +19,7 @@ _KINK_SAMPLE = 24
 _FEW = 2  # elements that are not worth a group
 
 
-@dataclass
+@dataclass(eq=False)
 class Survey:
     """All that was measured of one variable."""
 
@@ -28,6 +28,16 @@ class Survey:
     groups: list[Measurement] = field(default_factory=list)  # that passed
     doubts: list[Measurement] = field(default_factory=list)  # groups that were never settled
     unsampled: int = 0  # elements on kinks, which no group can vouch for
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        """Those of single elements, and of the groups that passed."""
+        return [*self.elements.values(), *self.groups]
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether no slope other than 0 was seen."""
+        return all(abs(each.slope) <= each.error or not each.claim for each in self.measurements)
 
     @property
     def wrong(self) -> dict[int, Measurement]:
@@ -75,6 +85,7 @@ def survey(judge: Judge, variable: Variable, *, one_by_one: bool) -> Survey:
         spent += line.evaluations
         if on_kinks is None:
             on_kinks = _sample_kinks(judge, found)
+            found.measure(judge, judge.problem.rng.choice(elements, 4))  # in case most are wrong
         if on_kinks[elements].any():
             pending.append(elements[~on_kinks[elements]])
         elif spent > _BUDGET:
@@ -100,9 +111,14 @@ def _narrow_down(group: Measurement) -> int:
     """Keep the half of a wrong group that is further off, until one element is left."""
     problem, variable, elements = group.line.problem, group.line.variable, group.line.elements
 
+    # Use the step at which a plain central difference did best for the whole group.
+    rungs = group.line.ladder()
+    misses = np.nan_to_num([abs(rung.central - group.slope) for rung in rungs], nan=np.inf)
+    best = rungs[np.maximum(misses[:-1], misses[1:]).argmin()].step
+
     def gap(half: Array) -> float:
         line = Line(problem, variable, half)
-        step = max(10 * group.step, min(group.line.step(USUAL_RUNG), 1e6 * group.step)) * line.reach
+        step = line.exact(best * line.reach)
         slope = (line.change(step) - line.change(-step)).sum() / (2 * step)
         return float(np.nan_to_num(abs(slope - line.along(problem.claims[variable])) * line.reach))
 

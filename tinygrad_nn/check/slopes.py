@@ -65,6 +65,26 @@ class Slopes(NamedTuple):
             if side.error < np.inf and (side.error == best or side.error < abs(side.value))
         ]
 
+    @property
+    def best(self) -> Estimate:
+        """The one number that describes the slope best."""
+        sides = self.sides
+        if not sides or (self.central.error <= max(s.error for s in sides) and not self.at_kink):
+            return self.central
+        return Estimate(sum(s.value for s in sides) / len(sides), max(s.error for s in sides))
+
+    @property
+    def kink(self) -> tuple[float, float] | None:
+        """The slopes on the left and on the right, if both exist and they differ."""
+        is_kink = self.at_kink and len(self.sides) == 2
+        return (self.left.value, self.right.value) if is_kink else None
+
+    def refutes(self, claim: float, slack: float = 0.0) -> bool:
+        """Tell whether the claim is off, assuming that there is no kink too faint to see."""
+        is_off = not self.central.agrees(claim, slack + self.central.error)
+        is_smooth = self.central.error < np.inf and not self.at_kink
+        return (is_smooth and is_off) or not self.allows(claim, slack)
+
     def allows(self, claim: float, slack: float = 0.0) -> bool:
         """Tell whether the claim lies between the one-sided slopes, as far as we know them."""
         sides = [side for side in (self.left, self.right) if side.error < np.inf]
@@ -86,22 +106,27 @@ def slopes_by_step(rungs: Sequence[Rung], noise: float = 0.0) -> list[Slopes]:
     step, right, left, bend, rounding = np.array(rungs).T
     blur = np.maximum(rounding, noise) / step
     series = [
-        _climb(*_extrapolate(-left / step, 2 * blur, step)),
-        _climb(*_extrapolate(right / step, 2 * blur, step)),
-        _climb(*_extrapolate((right - left) / (2 * step), blur, (step / step[-1]) ** 2)),
-        _climb(*_extrapolate(bend / step, 4 * blur, step)),
+        _climb(*_extrapolate(-left / step, 2 * blur, step, 1)),
+        _climb(*_extrapolate(right / step, 2 * blur, step, 1)),
+        _climb(*_extrapolate((right - left) / (2 * step), blur, step, 2)),
+        _climb(*_extrapolate(bend / step, 4 * blur, step, 1)),
     ]
     return [*map(Slopes, step.tolist(), *series)]
 
 
-def _extrapolate(quotients: Array, blur: Array, powers: Array) -> tuple[Array, Array, Array]:
-    """For each rung, get a slope from it and those below, its error, and the share of noise."""
+def _extrapolate(
+    quotients: Array, blur: Array, steps: Array, power: int
+) -> tuple[Array, Array, Array]:
+    """For each rung, get a slope from it and those below, its error, and the share of noise.
+
+    The quotients' own error is a series in `steps ** power`.
+    """
     count = len(quotients)
     table = np.full((3, _ORDERS + 1, count), np.nan)  # Neville's table, an order in each row
     values, errors, blurs = table
     values[0], blurs[0] = quotients, blur
     for order in range(1, _ORDERS + 1):
-        weight = powers[:-order] / (powers[order:] - powers[:-order])
+        weight = 1 / ((steps[order:] / steps[:-order]) ** power - 1)
         below, above = values[order - 1, order - 1 : -1], values[order - 1, order:]
         values[order, order:] = below + weight * (below - above)
         blurs[order, order:] = (1 + weight) * blurs[order - 1, order - 1 : -1]

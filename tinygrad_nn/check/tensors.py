@@ -3,23 +3,26 @@
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.check import blind_spots
 from tinygrad_nn.check.arguments import Arguments, function_name, output_leaves
-from tinygrad_nn.check.blame import Record, Run, examine_graph
-from tinygrad_nn.check.problem import Problem, Variable
+from tinygrad_nn.check.blame import blame_rule, examine_graph
+from tinygrad_nn.check.problem import Variable
+from tinygrad_nn.check.recorded import Run, problems_by_order
 from tinygrad_nn.check.report import GradientError, Report
 from tinygrad_nn.check.state import Sandbox, hold, sandbox
 from tinygrad_nn.engine import trees
 from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.tensor import Tensor, as_tensor
-from tinygrad_nn.engine.transforms import pull_back
 from tinygrad_nn.graph.naming import find_names
 from tinygrad_nn.nn.module import Module
 from tinygrad_nn.ops.op import Array
+
+__tracebackhide__ = True
 
 
 def gradcheck(
@@ -41,14 +44,13 @@ def gradcheck(
     >>> tn.gradcheck(lambda: model(X).tanh().sum(), params=model.parameters()).verdict
     'correct'
     """
-    __tracebackhide__ = True
     if not callable(f):
         raise TypeError(
             f"gradcheck needs a function that computes the result, not a {type(f).__name__}"
         )
     if not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, not {order!r}")
-    with sandbox() as box:
+    with sandbox(f) as box:
         function = _Function(f, inputs, _parameters(params), box)
         report = function.check(order)
     if raise_on_failure and not report:
@@ -101,9 +103,8 @@ class _Function:
                 self.variables.append(
                     Variable(name, position, np.array(x._value, float, order="C"))
                 )
-        for item in (*params, getattr(f, "__self__", None)):
-            if isinstance(item, Tensor | Module):
-                box.keep(item)
+        for x in params:
+            box.keep(x)
 
     def record(self, values: Sequence[Array]) -> Run:
         """Call the function, with new leaves in place of its inputs and parameters."""
@@ -119,27 +120,24 @@ class _Function:
     def check(self, order: int) -> Report:
         """Check each order in turn, up to the first that fails."""
         first = self.record([x.value for x in self.variables])
-        graph = ancestors(first.outputs, constants=True)
+        graph, subject = ancestors(first.outputs), function_name(self.f)
         self._name_parameters(first, graph)
-        subject = function_name(self.f)
-        if self._uses_old_results(first, ancestors(first.outputs)):
+        if self._uses_old_results(first, graph):
             return Report("inconclusive", subject, reason=_PRECOMPUTED)
 
-        record, variables = self.record, self.variables
-        for level in range(1, order + 1):
-            problem = _problem(variables, record)
-            report = examine_graph(problem, record, subject)
+        reports = []
+        for problem, record in islice(problems_by_order(self.variables, self.record), order):
+            reports.append(report := examine_graph(problem, record, subject))
             if not report:
-                return report if level == 1 else _at_order(report, level)
-            if level == 1:
-                passed = report
-            if level < order:
-                record, variables = _differentiated(problem, record, level)
-        passed.blind_spots.extend(blind_spots.in_graph(ancestors(first.outputs)))
-        passed.blind_spots.extend(blind_spots.in_values(self.arguments.variables))
+                return report if len(reports) == 1 else _at_order(report, len(reports), graph)
+        report = reports[0]
+        if self.params and set(first.leaves).isdisjoint(graph):
+            return Report("inconclusive", subject, reason=_UNUSED)
         if order > 1:
-            passed.coverage.append(f"Checked the derivatives up to order {order} likewise.")
-        return passed
+            report.coverage.append(f"Checked their derivatives up to order {order} likewise.")
+        report.blind_spots.extend(blind_spots.in_graph(graph))
+        report.blind_spots.extend(blind_spots.in_values(self.arguments.variables))
+        return report
 
     def _name_parameters(self, run: Run, graph: list[Node]) -> None:
         count = len(self.arguments.variables)
@@ -155,38 +153,16 @@ class _Function:
         return any(node.owner and node.owner() in self.params for node in old)
 
 
+_UNUSED = "There is nothing to check: the result depends on none of the parameters."
 _PRECOMPUTED = (
     "The function uses a result that was computed from the parameters beforehand, which cannot "
     "follow when they move. Run the whole forward pass inside it: lambda: loss(model(X), y)."
 )
 
 
-def _problem(variables: Sequence[Variable], record: Record) -> Problem:
-    def forward(values: Sequence[Array]) -> list[Array]:
-        return [np.asarray(y.value) for y in record(values).outputs]
-
-    def backward(values: Sequence[Array], gs: Sequence[Array]) -> list[Array]:
-        leaves, outputs = record(values)
-        return [g._value for g in pull_back(outputs, gs, leaves, create_graph=False, warn=False)]
-
-    return Problem(variables, forward, backward)
-
-
-def _differentiated(problem: Problem, record: Record, level: int) -> tuple[Record, list[Variable]]:
-    """Make the backward pass the function to check. Its incoming gradient is an input too."""
-    count, position = len(problem.variables), problem.variables[-1].position + 1
-    name = "the incoming gradient" + "′" * (level - 1)
-    seeds = [Variable(name, position, g) for g in problem.shaped(problem.weights)]
-
-    def record_backward(values: Sequence[Array]) -> Run:
-        leaves, outputs = record(values[:count])
-        gs = [Node(value, True) for value in values[count:]]
-        found = pull_back(outputs, [*map(Tensor._of, gs)], leaves, create_graph=True, warn=False)
-        return Run(leaves + gs, [g._node for g in found])
-
-    return record_backward, problem.variables + seeds
-
-
-def _at_order(report: Report, level: int) -> Report:
-    subject = f"{report.subject or 'the function'} at order {level}"
-    return replace(report, subject=subject, coverage=[f"Right up to order {level - 1}."])
+def _at_order(report: Report, order: int, graph: Sequence[Node]) -> Report:
+    subject = f"{report.subject or 'the function'} at order {order}"
+    findings = blame_rule(report.findings, graph, order)
+    return replace(
+        report, subject=subject, findings=findings, coverage=[f"Right up to order {order - 1}."]
+    )

@@ -126,7 +126,7 @@ class Formulas:
             slope = call(f"{use.op.name}′", *inputs) if len(inputs) == 1 else slope
             factors = (g, slope.shaped(use.rule_shape))
             term = Term("multiply" if use.op.elementwise else "matmul", factors, "", use.rule_shape)
-        term = self._with_probabilities(tidy(term))
+        term = self.with_probabilities(tidy(term))
         if axes := use.summed_axes:
             return reduction("Σ", term, axes, len(use.rule_shape)).shaped(entry.shape)
         return term
@@ -136,13 +136,13 @@ class Formulas:
         symbols = [x.shape for x in term.walk() if x.is_symbol or x.head == "matmul"]
         return bool(entry.shape) and entry.shape not in symbols
 
-    def _with_probabilities(self, term: Term) -> Term:
+    def with_probabilities(self, term: Term) -> Term:
         """Call softmax(Z) by its usual letter, so that cross-entropy reads (P − Y) / n."""
         if (term.head, term.label) == ("call", "softmax"):
             return Term("name", (term,), self._free_name("P", "Q"), term.shape)
         if term.is_symbol:
             return term
-        return replace(term, args=tuple(map(self._with_probabilities, term.args)))
+        return replace(term, args=tuple(map(self.with_probabilities, term.args)))
 
     def gradient(self, entry: Entry, depth: int = 0) -> Term:
         """Write an entry's gradient: the sum of what its uses send back."""

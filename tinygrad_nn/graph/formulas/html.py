@@ -2,9 +2,9 @@
 
 from html import escape
 
+from tinygrad_nn.graph.display import printable
 from tinygrad_nn.graph.formulas.renderer import Renderer
 from tinygrad_nn.graph.formulas.terms import Term
-from tinygrad_nn.graph.formulas.text import printable
 
 
 def _span(kind: str, inner: str) -> str:

@@ -2,9 +2,9 @@
 
 import unicodedata
 
+from tinygrad_nn.graph.display import printable
 from tinygrad_nn.graph.formulas.renderer import Renderer
 from tinygrad_nn.graph.formulas.terms import Term
-from tinygrad_nn.graph.formulas.text import printable
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -19,12 +19,37 @@ _SYMBOLS = {
     },
     **{digit: f"{{}}_{i}" for i, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     **{digit: f"{{}}^{i}" for i, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
-    "−": "-", "·": r"\cdot ", "×": r"\times ", "⊙": r"\odot ", "⊗": r"\otimes ",
-    "≠": r"\ne ", "≤": r"\le ", "≥": r"\ge ", "∞": r"\infty ", "…": r"\dots ", "′": "{}'",
-    "∂": r"\partial ", "½": r"\tfrac{1}{2}", "→": r"\to ", "ᵀ": r"{}^\top ", "≈": r"\approx ",
-    "⌊": r"\lfloor ", "⌋": r"\rfloor ", "<": "<", ">": ">", "|": "|", "\\": r"\backslash ",
-    "~": r"\sim ", "^": r"\hat{}", "_": r"\_", "{": r"\{", "}": r"\}",
-    "#": r"\#", "$": r"\$", "%": r"\%", "&": r"\&",
+    "−": "-",
+    "·": r"\cdot ",
+    "×": r"\times ",
+    "⊙": r"\odot ",
+    "⊗": r"\otimes ",
+    "≠": r"\ne ",
+    "≤": r"\le ",
+    "≥": r"\ge ",
+    "∞": r"\infty ",
+    "…": r"\dots ",
+    "′": "{}'",
+    "∂": r"\partial ",
+    "½": r"\tfrac{1}{2}",
+    "→": r"\to ",
+    "ᵀ": r"{}^\top ",
+    "≈": r"\approx ",
+    "⌊": r"\lfloor ",
+    "⌋": r"\rfloor ",
+    "<": "<",
+    ">": ">",
+    "|": "|",
+    "\\": r"\backslash ",
+    "~": r"\sim ",
+    "^": r"\hat{}",
+    "_": r"\_",
+    "{": r"\{",
+    "}": r"\}",
+    "#": r"\#",
+    "$": r"\$",
+    "%": r"\%",
+    "&": r"\&",
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.graph.display import shape_text
 from tinygrad_nn.graph.formulas.terms import (
     DOTS,
     ONE,
@@ -16,7 +17,6 @@ from tinygrad_nn.graph.formulas.terms import (
     negate,
     number,
     reduction,
-    shape_text,
     word,
 )
 from tinygrad_nn.ops import elementwise as ew
@@ -131,7 +131,7 @@ def _log_loss(p: Term, t: Term, *, n: int) -> Term:
     return negate(_averaged(_times(t, call("ln", p).shaped(p.shape)), p, n))
 
 
-_RELATIONS = {
+_RELATIONS: dict[Any, str] = {
     np.equal: "=",
     np.not_equal: "≠",
     np.less: "<",

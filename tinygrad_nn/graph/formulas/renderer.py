@@ -1,10 +1,10 @@
 """Decide where a formula needs brackets and which signs it takes, for every format at once."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
 
+from tinygrad_nn.graph.display import number_text
 from tinygrad_nn.graph.formulas.terms import Term
 
 
@@ -31,13 +31,10 @@ _LEVELS = {
 _NUMBERS = ("number", "value")
 
 
-def number_text(value: float, digits: int = 4) -> str:
-    """Write a number to some significant digits, and whole numbers in full."""
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    whole = abs(value) < 1e7 and (value == int(value) or abs(value) >= 10**digits)
-    text = str(round(value)) if whole else f"{value:.{digits}g}"
-    return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
+def _digits(term: Term) -> str:
+    """Write a constant nearly in full, and a substituted value to the digits that one reads."""
+    in_full = term.head == "number" or 1e3 <= abs(term.value) < 1e6
+    return number_text(term.value, ".7g" if in_full else ".4g")
 
 
 def _is_negative(term: Term) -> bool:
@@ -102,7 +99,7 @@ class Renderer(ABC):
             level = Level.GRADIENT
         elif term.head == "infix" and term.label == "⊗":
             level = Level.NEGATIVE
-        elif term.head in _NUMBERS and "e" in number_text(term.value):
+        elif term.head in _NUMBERS and "e" in _digits(term):
             level = min(level, Level.GRADIENT)
         text = self._bare(term)
         return self.fenced(text) if place is None or level < place else text
@@ -115,7 +112,7 @@ class Renderer(ABC):
             case "word":
                 return self.word(term.label)
             case "number" | "value":
-                return self.word(number_text(term.value, 6 if term.head == "number" else 4))
+                return self.word(_digits(term))
             case "subscript":
                 return self.lowered(render(args[0]), args[1].label)
             case "gradient":

@@ -100,11 +100,6 @@ def symbol(entry: Entry) -> Term:
     return Term("name", label=entry.name, shape=entry.shape)
 
 
-def shape_text(shape: Shape) -> str:
-    """Write a shape as 5×3."""
-    return "×".join(map(str, shape)) or "scalar"
-
-
 def axes_text(axes: Sequence[int], ndim: int) -> str:
     """Say what a reduction runs over."""
     if ndim == 2 and len(axes) == 1:

@@ -1,15 +1,10 @@
 """Formulas as Unicode text, for terminals and diagrams."""
 
+from tinygrad_nn.graph.display import printable, subscript
 from tinygrad_nn.graph.formulas.renderer import Level, Renderer
 from tinygrad_nn.graph.formulas.terms import Term
 
 _RAISED = str.maketrans("0123456789−T", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ᵀ")
-_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot drive a terminal or start a line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 class _Text(Renderer):
@@ -37,7 +32,7 @@ class _Text(Renderer):
 
     def lowered(self, base: str, index: str) -> str:
         if index.isdigit():
-            return base + index.translate(_LOWERED)
+            return base + subscript(int(index))
         return f"{base}_{index}" if index.isalpha() else f"{base}_({index})"
 
 

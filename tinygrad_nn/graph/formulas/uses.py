@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.sweep import broadcast_axes, fitted
 from tinygrad_nn.graph.formulas.notation import swaps_last_two, write
 from tinygrad_nn.graph.formulas.terms import ONE, Shape, Term, number, word
@@ -17,7 +18,7 @@ from tinygrad_nn.ops.op import Array, Op, plain
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.products import AFFINE, matmul
 from tinygrad_nn.ops.reduce import PROD, SUM
-from tinygrad_nn.tracing.program import Instruction, Program, Variable
+from tinygrad_nn.tracing.program import Instruction, Program, Variable, example_of
 from tinygrad_nn.tracing.tracer import Tracer
 
 LONGEST_RULE = 60
@@ -28,15 +29,10 @@ _CONNECTIVES = {logic.STEP_UFUNCS[ufunc] for ufunc in (np.bitwise_and, np.bitwis
 
 
 class Trace(NamedTuple):
-    """A rule as a program of the gradient, the output and the inputs, with every value in it."""
+    """A rule as a program, whose inputs are the gradient, the op's output and the op's inputs."""
 
     program: Program
-    result: Any
-    values: dict[Variable, Array]
-
-    def value(self, operand: Any) -> Array:
-        """Get the value of a Variable or a constant."""
-        return self.values[operand] if isinstance(operand, Variable) else operand
+    result: Any  # a Variable, or a constant
 
 
 @dataclass(eq=False)
@@ -59,21 +55,33 @@ class Use:
 
     def pull(self, g: Array) -> Array:
         """Apply the rule to a gradient of the user. Broadcast axes are not yet summed."""
-        return self._apply(g, self.user.value, *(x.value for x in self.user.inputs))
+        return self.apply(g, self.user.value, *(x.value for x in self.user.inputs))
 
-    def _apply(self, g: Array, out: Array, *inputs: Array) -> Array:
+    def apply(self, g: Array, out: Array, *inputs: Array) -> Array:
+        """Call the rule, on arrays or on tracers."""
         settings = self.user.node.settings
         return quiet().run(self.op.pull, self.position, g, out, inputs, settings)
 
     def send(self, g: Array) -> Array:
         """Compute what a gradient of the user adds to the gradient of the tensor."""
-        return plain(quiet().run(fitted, self.pull(g), g, self.user.node, self.position))
+        return plain(quiet().run(fitted, self.pull(g), g, self._node, self.position))
+
+    @cached_property
+    def _node(self) -> Node:
+        # The graph's own node lets go of its parents as training goes on.
+        node = self.user.node
+        return Node(node.value, op=node.op, parents=[x.node for x in self.user.inputs])
+
+    @property
+    def part(self) -> Array:
+        """What this use adds to the gradient of the tensor."""
+        return self.send(self.user.grad)
 
     @cached_property
     def rule_shape(self) -> Shape:
         """The shape of what the rule returns."""
         trace = self.trace
-        return np.shape(trace.value(trace.result) if trace else self.pull(self.user.grad))
+        return np.shape(example_of(trace.result) if trace else self.pull(self.user.grad))
 
     @property
     def summed_axes(self) -> Shape:
@@ -88,36 +96,32 @@ class Use:
         program = Program()
         given = [self.user.grad, self.user.value, *(x.value for x in self.user.inputs)]
         tracers = [Tracer.input(program, value) for value in given]
-        values = dict(zip(program.inputs, given, strict=True))
         # Rules are given Python's numbers as they are, and may tell them from arrays.
-        operands = [
-            x if type(x) in (int, float, bool) else t for x, t in zip(given, tracers, strict=True)
-        ]
+        operands = [x.value if x.variable.is_number else x for x in tracers]
         try:
-            result = self._apply(*operands)
+            result = self.apply(*operands)
         except Exception:  # the rule ran on arrays, so only the tracing can be at fault
             return None
-        for step in program.instructions:
-            inputs = (values[x] if isinstance(x, Variable) else x for x in step.operands)
-            values[step.result] = step.op(*inputs, **step.settings)
-        return Trace(program, result.variable if isinstance(result, Tracer) else result, values)
+        return Trace(program, result.variable if isinstance(result, Tracer) else result)
+
+    def terms(self, g: Term, out: Term, inputs: Sequence[Term]) -> dict[Variable, Term] | None:
+        """Write each value in the rule, if that can be traced and is short enough to read."""
+        if self.trace is None or self.op is PROD:  # whose rule is an algorithm, not a formula
+            return None
+        terms = dict(zip(self.trace.program.inputs, (g, out, *inputs), strict=True))
+        for step in self.trace.program.instructions:
+            operands = [terms[x] if isinstance(x, Variable) else constant(x) for x in step.operands]
+            terms[step.result] = settled(step, operands) or self._written(step, operands)
+            if terms[step.result].size > LONGEST_RULE:
+                return None
+        return terms
 
     def formula(self, g: Term, out: Term, inputs: Sequence[Term]) -> Term | None:
-        """Write the rule in the given terms, if it can be traced and is short enough to read."""
-        if (trace := self.trace) is None or self.op is PROD:
+        """Write the rule in the given terms."""
+        if (terms := self.terms(g, out, inputs)) is None or self.trace is None:
             return None
-        terms = dict(zip(trace.program.inputs, (g, out, *inputs), strict=True))
-
-        def term(operand: Any) -> Term:
-            return terms[operand] if isinstance(operand, Variable) else constant(operand)
-
-        for step in trace.program.instructions:
-            operands = [*map(term, step.operands)]
-            made = settled(step, trace, operands) or self._written(step, operands)
-            if made.size > LONGEST_RULE:
-                return None
-            terms[step.result] = made
-        return term(trace.result)
+        result = self.trace.result
+        return terms[result] if isinstance(result, Variable) else constant(result)
 
     def hides(self, step: Instruction) -> bool:
         """Tell whether an instruction only lays out the axes for one of the library's rules."""
@@ -157,9 +161,9 @@ def _is_uniform(value: Array) -> bool:
     return bool(value.size and (value == value.flat[0]).all())
 
 
-def settled(step: Instruction, trace: Trace, operands: Sequence[Term]) -> Term | None:
+def settled(step: Instruction, operands: Sequence[Term]) -> Term | None:
     """Leave out a rule's provision for ties and zeros, if there are none in this pass."""
-    first, value = operands[0], np.asarray(trace.values[step.result])
+    first, value = operands[0], np.asarray(step.result.example)
     if step.op is elementwise.where and first.head == "number":
         return operands[1 if first.value else 2]
     joins_settled = step.op in _CONNECTIVES and any(x.head == "number" for x in operands)

@@ -1,0 +1,199 @@
+"""Write both passes as a NumPy module, by tracing the ops and their rules."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.engine.sweep import broadcast_axes
+from tinygrad_nn.graph.formulas.uses import Use
+from tinygrad_nn.graph.snapshot import Entry
+from tinygrad_nn.ops import elementwise as ew
+from tinygrad_nn.ops.index import ASSIGN, INDEX
+from tinygrad_nn.ops.op import Array, plain
+from tinygrad_nn.ops.random import RANDOM_OPS
+from tinygrad_nn.ops.reduce import MAX, MIN
+from tinygrad_nn.tracing.program import Program
+from tinygrad_nn.tracing.source import Code, standalone
+from tinygrad_nn.tracing.spelling import literal
+from tinygrad_nn.tracing.tracer import TraceError, Tracer
+from tinygrad_nn.walkthrough.lesson import Lesson
+
+_LARGEST_WRITTEN = 2000  # elements of data that are written into the module
+_MOST_COMMENTS = 200
+_SELECTIONS = {ew.where, ew.gate, ew.maximum, ew.minimum, ew.relu, INDEX, ASSIGN, MAX, MIN}
+_TAME = {
+    *(ew.add, ew.subtract, ew.negative, ew.multiply, ew.square, ew.absolute, ew.sin, ew.cos),
+    *(ew.sigmoid, ew.tanh, ew.softplus, ew.gelu, ew.silu, ew.LEAKY_RELU, *_SELECTIONS),
+}
+"""Elementwise ops whose value and slope are finite wherever their inputs are."""
+
+_GIVEN = '''\
+def given(value, shape, dtype=float):
+    """Make an array. Counts such as the batch size are written below, so shapes must hold."""
+    array = np.asarray(value, dtype)
+    if array.shape != shape:
+        raise ValueError(f"this code was written for shape {shape}, but got {array.shape}")
+    return array'''
+
+
+def to_python(lesson: Lesson) -> str:
+    """Write the module."""
+    passes = _Passes(lesson)
+    parameters = [x for x in passes.arguments if x.grad is not None]
+    outputs = [passes.gradients[x] for x in parameters] + [
+        passes.values[x] for x in passes.selected
+    ]
+    code = standalone(
+        passes.program,
+        [x.variable if isinstance(x, Tracer) else x for x in outputs],
+        reserved=("gradients", "given", "leaves", "RECORDED", "float", "bool", "ValueError"),
+        comments=passes.comments,
+    )
+    lines = _with_shape_checks(code.lines, passes.selected, code.results[len(parameters) :])
+    items = [f"{x.name!r}: {text}" for x, text in zip(parameters, code.results, strict=False)]
+    signature, arguments, recorded = _arguments(passes.arguments, code)
+    body = [
+        '"""Run the forward and the backward pass, and give each gradient by name."""',
+        *arguments,
+        *("\n# Forward" * bool(lines)).split("\n"),
+        *(part for line in lines for part in ([""] * line.startswith("# ") + [line])),
+        "",
+        *_listed("return {", items, "}"),
+    ]
+    # What np.where discards may be 0 / 0, which is no cause for a warning.
+    quietly = ['@np.errstate(all="ignore")'] * any("np.where" in line for line in lines + items)
+    function = [
+        *quietly,
+        *_listed("def gradients(", signature, "):"),
+        *(f"    {x}".rstrip() for x in body),
+    ]
+    data = ["\n".join(_listed("RECORDED = {", recorded, "}"))] if recorded else []
+    return "\n\n\n".join([code.preamble, *data, _GIVEN, "\n".join(function)]) + "\n"
+
+
+def _listed(opening: str, items: Sequence[str], closing: str) -> list[str]:
+    line = opening + ", ".join(items) + closing
+    return [line] if len(line) <= 92 else [opening, *(f"    {item}," for item in items), closing]
+
+
+def _arguments(entries: list[Entry], code: Code) -> tuple[list[str], list[str], list[str]]:
+    """Write the signature, the lines that read it, and the data that a caller may leave out."""
+    keywords, lines, recorded = [], [], []
+    for entry, variable in zip(entries, code.parameters, strict=True):
+        key, default = repr(entry.name), ""
+        if entry.role != "parameter" and np.size(entry.value) <= _LARGEST_WRITTEN:
+            recorded.append(f"{key}: {literal(entry.value)}")
+            default = f"RECORDED[{key}]"
+        if variable == entry.name:
+            keywords.append(f"{variable}={default}" if default else variable)
+            source = variable
+        else:  # a name such as 0.weight cannot be a keyword
+            source = f"leaves.get({key}, {default})" if default else f"leaves[{key}]"
+        dtype = "" if entry.value.dtype == float else f", {literal(entry.value.dtype)}"
+        lines.append(f"{variable} = given({source}, {entry.shape}{dtype})")
+    signature = ["*", *keywords] if keywords else []
+    return signature + ["**leaves"] * (len(keywords) < len(entries)), lines, recorded
+
+
+def _with_shape_checks(lines: list[str], selected: list[Entry], variables: list[str]) -> list[str]:
+    """Check how many elements each mask selects, which new values could change."""
+    shapes = {f"{name} = ": x.shape for name, x in zip(variables, selected, strict=True)}
+    checked = []
+    for line in lines:
+        name, equals, _ = line.partition(" = ")
+        checked.append(line)
+        if name + equals in shapes:
+            checked.append(
+                f"given({name}, {shapes[name + equals]})  # the mask must select as many"
+            )
+    return checked
+
+
+class _Passes:
+    """The forward and the backward pass of a lesson, traced into one program."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        self.formulas, self.program = lesson.formulas, Program()
+        self.values: dict[Entry, Array] = {}
+        self.arguments: list[Entry] = []
+        self.selected: list[Entry] = []  # by a mask, so that their shapes depend on values
+        self.comments: dict[Any, str] = {}
+        self._wild: set[Entry] = set()  # whose value or slope can be infinite or NaN
+        self._masked: set[Entry] = set()  # some of whose elements may not be selected
+        for entry in lesson.graph.entries:
+            self.values[entry] = self._forward(entry)
+
+        output = self.formulas.output
+        self.gradients = {output: output.grad}
+        for entry in lesson.numbers:
+            uses = self.formulas.uses(entry)
+            if any(
+                use.op in _SELECTIONS or (use.op.elementwise and use.user in self._masked)
+                for use in uses
+            ):
+                self._masked.add(entry)
+            first, *others = map(self._part, uses)
+            gradient = self.gradients[entry] = sum(others, first)
+            if isinstance(gradient, Tracer) and gradient.variable.name is None:
+                gradient.variable.name = f"d{_short_name(entry)}"
+                if len(lesson.numbers) <= _MOST_COMMENTS:
+                    self.comments[gradient.variable] = self.formulas.gradient_text(entry)
+
+    def _forward(self, entry: Entry) -> Array:
+        if entry.op is None or entry.op in RANDOM_OPS:
+            is_small = np.size(entry.value) <= _LARGEST_WRITTEN
+            if entry.role == "number" or (
+                entry.role == "data" and is_small and not entry.given_name
+            ):
+                return entry.value
+            self.arguments.append(entry)
+            return Tracer.input(self.program, entry.value, entry.name)
+        value = entry.op(*(self.values[x] for x in entry.inputs), **entry.node.settings)
+        masked = entry.op is INDEX and any(
+            np.result_type(x.value).kind == "b" for x in entry.inputs[1:]
+        )
+        if isinstance(value, Tracer):
+            if entry.given_name or masked or not entry.name.startswith("t_"):
+                value.variable.name = entry.name
+            if masked and entry.grad is not None:
+                self.selected.append(entry)
+        if entry.op.elementwise and (
+            not _is_tame(entry) or not self._wild.isdisjoint(entry.inputs)
+        ):
+            self._wild.add(entry)
+        return value
+
+    def _part(self, use: Use) -> Array:
+        """Do what the engine's `fitted` does, but only where it can make a difference."""
+        user, x = use.user, use.entry.value
+        g = self.gradients[user]
+        try:
+            part = use.apply(g, self.values[user], *(self.values[each] for each in user.inputs))
+        except Exception as error:
+            raise TraceError(
+                f"the rule of {use.op.name!r} cannot be written as NumPy source: {error}"
+            ) from error
+        if use.op.elementwise and self._may_need_gate(use, part):
+            part = ew.gate(part, g != 0)
+        part = part if hasattr(part, "shape") else np.asarray(part)
+        if part.shape != x.shape:
+            part = part.sum(broadcast_axes(x.shape, part.shape)).reshape(x.shape)
+        return part if part.dtype == x.dtype else part.astype(x.dtype)
+
+    def _may_need_gate(self, use: Use, part: Array) -> bool:
+        """Tell whether an unselected element could meet an infinite slope, and give 0·∞."""
+        passes_it_on = use.op in (ew.add, ew.subtract, ew.negative) or use.op in _SELECTIONS
+        at_risk = use.user in self._masked and use.user in self._wild
+        return not passes_it_on and (at_risk or not np.isfinite(plain(part)).all())
+
+
+def _is_tame(entry: Entry) -> bool:
+    last = entry.inputs[-1]
+    if last.role == "number" and entry.op in (ew.power, ew.divide):
+        return bool(last.value != 0 if entry.op is ew.divide else last.value in range(100))
+    return entry.op in _TAME or not entry.node.requires_grad
+
+
+def _short_name(entry: Entry) -> str:
+    return entry.name if entry.given_name else entry.name.replace("_", "")

@@ -127,7 +127,8 @@ def _masked(
             f"not {mask.dtype} of shape {mask.shape}"
         )
     mask = mask.reshape(layouts[mask.shape])
-    if mask.dtype.kind == "f":
-        return scores + mask.astype(scores.dtype, copy=False)
-    hidden: Tensor = where(mask, -np.inf, scores)
-    return hidden
+    is_added = mask.dtype.kind == "f"
+    masked: Tensor = (
+        scores + mask.astype(scores.dtype) if is_added else where(mask, -np.inf, scores)
+    )
+    return masked

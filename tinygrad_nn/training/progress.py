@@ -19,7 +19,7 @@ def progress_bar(wanted: bool) -> Iterator[Show]:
     elif sys.stderr.isatty():
         yield from _in_terminal()
     else:
-        latest = {}
+        latest: dict[str, str] = {}
         yield lambda done, caption: latest.update(caption=caption)
         print(*latest.values(), file=sys.stderr)
 

@@ -73,7 +73,7 @@ class Samples:
 
 def _as_array(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(float).filled(np.nan)
+        return np.where(np.ma.getmaskarray(data), np.nan, data.data)
     return data.numpy() if isinstance(data, Tensor) else np.asarray(data)
 
 

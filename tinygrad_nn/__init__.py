@@ -54,34 +54,40 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from tinygrad_nn import nn, optim
+    from tinygrad_nn.check import GradientError, check_backward, gradcheck
+    from tinygrad_nn.compiler import jit
     from tinygrad_nn.engine.partials import gradients
-    from tinygrad_nn.engine.transforms import (
-        grad,
-        hessian,
-        jacobian,
-        jvp,
-        value_and_grad,
-        vjp,
+    from tinygrad_nn.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from tinygrad_nn.tracing.tracer import TraceError
+    from tinygrad_nn.training import DivergenceError, fit, load, save
+    from tinygrad_nn.viz import (
+        draw,
+        draw_matrices,
+        draw_network,
+        plot_decision_boundary,
+        plot_gradient_flow,
+        plot_loss,
     )
+    from tinygrad_nn.walkthrough import explain
 
+# fmt: off
 __all__ = [
-    "BroadcastWarning",
-    "NonFiniteWarning",
-    "Op",
-    "Tensor",
-    "grad",
-    "gradients",
-    "hessian",
-    "jacobian",
-    "jvp",
-    "nn",
-    "no_grad",
-    "optim",
-    "seed",
-    "value_and_grad",
-    "vjp",
+    "BroadcastWarning", "DivergenceError", "GradientError", "NonFiniteWarning", "Op", "Tensor",
+    "TraceError", "check_backward", "draw", "draw_matrices", "draw_network", "explain", "fit",
+    "grad", "gradcheck", "gradients", "hessian", "jacobian", "jit", "jvp", "load", "nn", "no_grad",
+    "optim", "plot_decision_boundary", "plot_gradient_flow", "plot_loss", "save", "seed",
+    "value_and_grad", "vjp",
 ]
+# fmt: on
 __all__ += _functions.__all__
+
+
+def _tensor_html(tensor: Tensor) -> str:
+    return str(import_module(f"{__name__}.viz").tensor_html(tensor))
+
+
+# The engine knows nothing of pictures, so the two are joined here.
+Tensor._repr_html_ = _tensor_html  # type: ignore[attr-defined]
 
 
 def __getattr__(name: str) -> Any:

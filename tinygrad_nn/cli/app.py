@@ -19,7 +19,8 @@ def build() -> typer.Typer:
         """Learn backpropagation, check gradients and draw graphs."""
 
     for module in pkgutil.iter_modules(commands.__path__):
-        app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").run)
+        command = importlib.import_module(f"{commands.__name__}.{module.name}")
+        app.command(module.name, context_settings=getattr(command, "SETTINGS", None))(command.run)
     return app
 
 

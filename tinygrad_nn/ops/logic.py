@@ -9,7 +9,7 @@ import numpy as np
 from tinygrad_nn.ops import kernels
 from tinygrad_nn.ops.op import Array, Op, Recorder
 
-STEP_UFUNCS = {
+STEP_UFUNCS: dict[Any, Op] = {
     ufunc: Op(ufunc.__name__, ufunc, *[None] * ufunc.nin)
     for ufunc in (
         *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),

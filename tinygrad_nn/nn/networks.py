@@ -94,7 +94,8 @@ class LogisticRegression(Module):
 
     def forward(self, X: Array) -> Tensor:
         """Score each class."""
-        Z = called("Z", weighted_sum(X, self.W.T, self.b))
+        Z = as_tensor(X, self.W.dtype) @ self.W.T
+        Z = called("Z", Z if self.b is None else Z + self.b)
         reference = called("reference", as_tensor(np.zeros((*Z.shape[:-1], 1), Z.dtype)))
         return called("scores", concatenate([-Z, reference], axis=-1))
 
@@ -102,7 +103,7 @@ class LogisticRegression(Module):
         """Give each class its share of the exponentiated scores."""
         scores = self(X)
         # A common shift cancels in the ratio, and this one keeps exp from overflowing.
-        shift = called("shift", scores.detach().max(axis=-1, keepdims=True))
+        shift = called("shift", scores.max(axis=-1, keepdims=True))
         E = called("E", (scores - shift).exp())
         S = called("S", E.sum(axis=-1, keepdims=True))
         return mark_as_probabilities(called("P", E / S))

@@ -12,13 +12,14 @@ Position = tuple[CodeType, int]
 """A code object and the offset of the instruction that it was running."""
 
 _LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_DEMO = os.path.join(_LIBRARY, "cli", "commands", "demo.py")  # it is written as a user would
 
 
 class _IsOurs(dict[str, bool]):
     """Whether a file is part of this library. Every op asks, and a lookup is quickest."""
 
     def __missing__(self, file: str) -> bool:
-        return self.setdefault(file, file.startswith(_LIBRARY))
+        return self.setdefault(file, file.startswith(_LIBRARY) and file != _DEMO)
 
 
 _is_ours = _IsOurs()

@@ -38,17 +38,18 @@ def run(
     print(tn.gradcheck(lambda: nn.cross_entropy(network(X), y), params=network.parameters()))
 
     # Draw before training, while the gradients are large enough to read, and on five birds.
-    few = tn.Tensor(X[train[:5]], name="X")
-    loss = nn.squared_error(network(few), tn.Tensor(np.eye(len(species))[y[train[:5]]], name="T"))
-    loss.backward()
-    tn.draw(loss).save(out / "two-layer-graph.svg")
-    tn.explain(loss).save(out / "backpropagation.html")
+    few, T = tn.Tensor(X[train[:5]], name="X"), tn.Tensor(np.eye(len(species))[y[train[:5]]])
+    Y = network(few)
+    L = nn.squared_error(Y, T)
+    L.backward()
+    tn.draw(L).save(out / "two-layer-graph.svg")
+    tn.explain(L).save(out / "backpropagation.html")
 
     print("\n2. Training\n", flush=True)
     losses = {}
     for model in (network, regression):
         name, optimizer = type(model).__name__, optim.Adam(model.parameters(), lr=0.05)
-        losses[name] = tn.fit(model, X[train], y[train], optimizer=optimizer, epochs=300).loss
+        losses[name] = tn.fit(model, X[train], y[train], optimizer=optimizer, epochs=300)
         right = int((model(X[test]).argmax(axis=1) == y[test]).sum())
         print(
             f"{name}: held-out accuracy {right / len(test):.1%} ({right} of {len(test)})\n",
@@ -89,6 +90,9 @@ def _penguins() -> tuple[Array, Array, list[str]]:
 
 def _by_hand(X: tn.Tensor, W: tn.Tensor, V: tn.Tensor) -> tn.Tensor:
     """Write the network's class probabilities out, with one node for each op."""
-    H = (X @ W).named("Z").sigmoid().named("H")
-    E = (H @ V).named("Y").exp().named("E")
-    return (E / E.sum(axis=1, keepdims=True).named("S")).named("P")
+    Z = X @ W
+    H = Z.sigmoid()
+    Y = H @ V
+    E = Y.exp()
+    S = E.sum(axis=1, keepdims=True)
+    return (E / S).named("P")

@@ -1,4 +1,4 @@
-"""Make the tutorial's pictures and its notebook from tutorial.md: `python docs/make_tutorial.py`."""
+"""Make the pictures and the notebook from tutorial.md: `python docs/make_tutorial.py`."""
 
 import contextlib
 import json

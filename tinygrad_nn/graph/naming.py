@@ -44,7 +44,9 @@ def find_names(order: Sequence[Node]) -> dict[Node, str]:
         if holder and (not variable or uses[variable] > 1):
             variable = holder
         name = node.name or paths.get(key) or variable or node.hint
-        if name := name or listed.get(key) or read.get(node):
+        if not name and (node.op is None or node in assigned):
+            name = listed.get(key) or read.get(node)
+        if name:
             names[node] = name
     return names
 
@@ -76,15 +78,11 @@ def _period(items: list[object]) -> int:
 
 def _read_from(order: Sequence[Node]) -> Iterator[tuple[Node, str]]:
     for node in reversed(order):  # so that in a dict, a leaf's first use wins
-        if node.position and len(node.parents) == 2 and any(map(_is_input, node.parents)):
+        if node.position and len(node.parents) == 2 and not all(p.op for p in node.parents):
             code, offset = node.position
             names = operand_names(code).get(offset, ())
             pairs = zip(node.parents, names, strict=False)
-            yield from ((parent, name) for parent, name in pairs if name and _is_input(parent))
-
-
-def _is_input(node: Node) -> bool:
-    return node.op is None and type(node.value) not in (int, float, bool)
+            yield from ((parent, name) for parent, name in pairs if name and parent.op is None)
 
 
 def _dict_members(variables: Variables) -> Iterator[tuple[str, Any]]:

@@ -14,6 +14,7 @@ import numpy as np
 from tinygrad_nn.engine.mode import Scope
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops.op import Array
+from tinygrad_nn.origin import Position
 
 _LONGEST_BODY = 300
 
@@ -47,6 +48,7 @@ class Folder:
     least_saving: int | None  # a loop is folded if that hides this many ops; None: never
     by_position: bool = True  # whether ops match only if the same code made them
     _tokens: dict[Hashable, int] = field(default_factory=dict)
+    _spans: dict[int, Sequence[Hashable]] = field(default_factory=dict)
 
     def arrange(self, results: Sequence[Entry], level: int = 0) -> list[Item]:
         """Arrange results that all lie within the same `level` module calls."""
@@ -55,7 +57,7 @@ class Folder:
             scopes = self.scopes[entry]
             return id(scopes[level]) if level < len(scopes) else None
 
-        items = []
+        items: list[Item] = []
         for call, group in groupby(results, call_of):
             entries = list(group)
             # A frame around a lone activation would say nothing that its card does not.
@@ -70,9 +72,14 @@ class Folder:
 
     def _op(self, entry: Entry) -> Item:
         position = entry.node.position if self.by_position else None
-        # Hashing a code object is slow, since it hashes all that is in it.
-        place = position and (id(position[0]), position[1])
-        return Item("op", self._token(entry.op, place), (entry,))
+        return Item("op", self._token(entry.op, position and self._place(position)), (entry,))
+
+    def _place(self, position: Position) -> Hashable:
+        """Find the span in the source. The offset will not do: it shifts once code runs hot."""
+        code, offset = position
+        if id(code) not in self._spans:  # by id, since hashing a code object is slow
+            self._spans[id(code)] = list(code.co_positions())
+        return id(code), self._spans[id(code)][offset // 2]
 
     def _call(self, entries: list[Entry], level: int) -> Item:
         scope = self.scopes[entries[0]][level]

@@ -20,7 +20,7 @@ from tinygrad_nn.ops.probing import quiet
 Role = Literal["number", "data", "parameter", "result"]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Entry:
     """One node of a snapshot."""
 
@@ -54,7 +54,7 @@ class Entry:
             return "result"
         if self.node.requires_grad:
             return "parameter"
-        return "number" if type(self.value) in (int, float, bool) else "data"
+        return "number" if is_number(self.node) else "data"
 
 
 @dataclass
@@ -87,6 +87,11 @@ class Snapshot:
         return found
 
 
+def is_number(node: Node) -> bool:
+    """Tell whether a node holds a literal Python number, rather than an array."""
+    return type(node.value) in (int, float, bool)
+
+
 def snapshot(outputs: Sequence[Tensor], *, gradients: bool) -> Snapshot:
     """Capture the graph behind `outputs`.
 
@@ -94,25 +99,29 @@ def snapshot(outputs: Sequence[Tensor], *, gradients: bool) -> Snapshot:
     which runs no hooks and leaves every `.grad` as it is.
     """
     roots = [output._node for output in outputs]
-    order = ancestors(roots, constants=True)
+    # Equal numbers share a node, but each use of one gets an entry, just before its user.
+    order = [node for node in ancestors(roots, constants=True) if not is_number(node)]
     names, found = find_names(order), _gradients(roots[0], order) if gradients else {}
     entries: list[Entry] = []
     entry_of: dict[Node, Entry] = {}
     copies: dict[int, Entry] = {}  # the engine copies an array at each use
-    for node in order:
-        if node.owner and not node.requires_grad and node.position is None:
-            twin = copies.get(id(node.owner))
-            if twin and _holds_the_same(twin.node, node):
-                entry_of[node] = twin
-                continue
-        inputs = [entry_of[parent] for parent in node.parents]
-        entry = Entry(len(entries), node, inputs, names.get(node), grad=found.get(node))
-        entry_of[node] = entry
-        entries.append(entry)
-        if node.owner:
-            copies[id(node.owner)] = entry
+
+    def add(node: Node, inputs: list[Entry]) -> Entry:
+        name = None if is_number(node) else names.get(node)
+        entries.append(Entry(len(entries), node, inputs, name, grad=found.get(node)))
         for operand in dict.fromkeys(inputs):
-            operand.users.append(entry.index)
+            operand.users.append(entries[-1].index)
+        return entries[-1]
+
+    for node in order:
+        is_array = node.owner and not node.requires_grad and node.position is None
+        twin = copies.get(id(node.owner)) if is_array else None
+        if twin and _holds_the_same(twin.node, node):
+            entry_of[node] = twin
+            continue
+        entry_of[node] = add(node, [entry_of.get(p) or add(p, []) for p in node.parents])
+        if is_array:
+            copies[id(node.owner)] = entry_of[node]
     _name_uniquely(entries, entry_of[roots[0]])
     return Snapshot(entries, [entry_of[root] for root in roots], found)
 

@@ -1,5 +1,6 @@
 """What is probably wrong in a graph, and should stand out in its diagram."""
 
+import math
 from typing import NamedTuple
 
 from tinygrad_nn.engine.mistakes import is_suspicious_broadcast
@@ -25,16 +26,14 @@ def alerts(graph: Snapshot) -> list[Alert]:
         for entry in graph.entries
         if entry.op and _is_square(entry) and is_suspicious_broadcast(entry.op, entry.node.parents)
     ]
-    if fault := _fault(graph):
+    fault = _fault(graph)
+    entry = fault and next((e for e in graph.entries if e.node is fault.node), None)
+    if fault and entry:
         # A literal NaN has no card, so the op that uses it takes the blame.
-        for entry in graph.entries:
-            if entry.node is fault.node:
-                blamed = graph.entries[entry.users[0]] if entry.role == "number" else entry
-                what = "NaN" if fault.value != fault.value else "Infinity"
-                cause = str(fault).splitlines()[0]
-                found.insert(
-                    0, Alert(blamed, f"{what} starts at {display_name(blamed)}: {cause}", True)
-                )
+        blamed = graph.entries[entry.users[0]] if entry.role == "number" else entry
+        what = "NaN" if math.isnan(fault.value) else "Infinity"
+        cause = str(fault).splitlines()[0]
+        found.insert(0, Alert(blamed, f"{what} starts at {display_name(blamed)}: {cause}", True))
     return found
 
 

@@ -1,6 +1,7 @@
 """`draw`: the graph behind a tensor."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.graph.snapshot import Entry, Snapshot, snapshot
@@ -44,7 +45,7 @@ def draw(
     >>> "∂y/∂x" in tn.draw(y).svg()
     True
     """
-    outputs = [*tensor, *more] if isinstance(tensor, list | tuple) else [tensor, *more]
+    outputs: list[Any] = [*tensor, *more] if isinstance(tensor, list | tuple) else [tensor, *more]
     _check_outputs(outputs)
     wanted = outputs[0]._node.differentiated if detail is None else detail in DETAILS[2:]
     graph = snapshot(outputs, gradients=wanted)

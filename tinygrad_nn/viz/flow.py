@@ -1,8 +1,7 @@
 """`plot_gradient_flow`: the size of the gradient by layer or by time step."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,12 +10,13 @@ from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.sweep import sweep
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.graph.display import log10_norm
+from tinygrad_nn.graph.formulas import display_name
 from tinygrad_nn.graph.outline import loop_states
 from tinygrad_nn.graph.snapshot import snapshot
 from tinygrad_nn.nn.module import Module
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.probing import quiet
-from tinygrad_nn.viz.plots import axes, line_style, literal, show_any_script
+from tinygrad_nn.viz.plots import add_legend, axes, line_style, literal, show_any_script
 from tinygrad_nn.viz.themes import one_of
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def plot_gradient_flow(source: Any, *, by: By | None = None, ax: "Axes | None" =
         source: A loss; or, after `backward()`, a model or a list of tensors; or a dict of any
             of these, to compare them. From a loss the gradients are computed afresh with a
             separate exponent, so they do not underflow however small they get.
-        by: For a loss: "layer" for the parameters, or "step" for the state that a loop carries.
+        by: For a loss: "layer" for the weights, or "step" for the state that a loop carries.
             Left out, it is "step" if a loop reuses its parameters.
         ax: The axes to draw on.
 
@@ -80,31 +80,21 @@ def _plot_exponents(ax: "Axes", curves: dict[str, dict[int, float]]) -> None:
             ax.set_ylim(1e-3, 1)
     else:
         ax.yaxis.set_major_formatter(lambda power, _: f"$10^{{{power:g}}}$")
-    legend = {}
     for name, curve in curves.items():
         places, powers = np.array([*curve]), np.array([*curve.values()])
         look = line_style(ax, marked=len(places) <= 40)
         shown = np.where(np.isfinite(powers), powers, np.nan)
-        (legend[name],) = ax.plot(
-            places, 10**shown if in_range else shown, label=literal(name), **look
-        )
+        ax.plot(places, 10**shown if in_range else shown, label=literal(name), **look)
         # A log scale has no place for these, so they are marked at its edges.
+        edge = {"color": look["color"], "transform": ax.get_xaxis_transform()}
         for label, height, marker, chosen in (
-            ("exactly 0", 0.02, "v", powers == -np.inf),
-            ("NaN or infinite", 0.98, "x", ~(powers < np.inf)),
+            ("exactly 0", 0.02, "v", places[powers == -np.inf]),
+            ("NaN or infinite", 0.98, "x", places[~(powers < np.inf)]),
         ):
-            if chosen.any():
-                marks = ax.scatter(
-                    places[chosen],
-                    [height] * chosen.sum(),
-                    color=look["color"],
-                    marker=marker,
-                    transform=ax.get_xaxis_transform(),
-                )
-                ax.update_datalim([(place, 1) for place in places[chosen]], updatey=False)
-                legend[label] = marks  # type: ignore[assignment]
-    if named := {name: artist for name, artist in legend.items() if name}:
-        ax.legend(named.values(), [*map(literal, named)], frameon=False)
+            if chosen.size:
+                ax.scatter(chosen, [height] * chosen.size, marker=marker, label=label, **edge)
+                ax.update_datalim([(place, 1) for place in chosen], updatey=False)
+    add_legend(ax)
 
 
 def _flow(source: Any, by: By | None) -> _Flow:
@@ -114,7 +104,7 @@ def _flow(source: Any, by: By | None) -> _Flow:
         if by == "step":
             raise ValueError("a model keeps no time steps; pass the loss in place of the model")
         named = source.named_parameters()
-        return _by_layer((name, log10_norm(p.grad)) for name, p in named if p.grad is not None)
+        return _by_layer([(n, p.ndim, log10_norm(p.grad)) for n, p in named if p.grad is not None])
     if isinstance(source, list | tuple) and all(isinstance(x, Tensor) for x in source):
         curve = {n: log10_norm(x.grad) for n, x in enumerate(source, 1) if x.grad is not None}
         return _Flow(by or "place in the list", {"": curve} if curve else {}, [])
@@ -139,7 +129,7 @@ def _flow_of_loss(loss: Tensor, by: By | None) -> _Flow:
         by = "step" if is_recurrent else "layer"
     if by != "step":
         parameters.sort(key=lambda entry: entry.users[:1])
-        return _by_layer((entry.name, sizes[entry.node]) for entry in parameters)
+        return _by_layer([(display_name(e), len(e.shape), sizes[e.node]) for e in parameters])
     if not states:
         raise ValueError("this loss has no loop that carries a state; use by='layer'")
     curves = {}
@@ -150,15 +140,12 @@ def _flow_of_loss(loss: Tensor, by: By | None) -> _Flow:
     return _Flow("time step", curves, [])
 
 
-def _by_layer(sizes: Iterable[tuple[str, float]]) -> _Flow:
-    """Make a curve of the weights and one of the biases, if the names are like 0.weight."""
-    layers: dict[str, int] = {}
-    curves: dict[str, dict[int, float]] = defaultdict(dict)
-    for name, size in sizes:
-        layer, _, part = name.rpartition(".") if "." in name else (name, "", "")
-        curves[part][layers.setdefault(layer, len(layers) + 1)] = size
-    are_numbers = all(layer.isdigit() for layer in layers)  # a Sequential counts its activations
-    return _Flow("layer, from input to output", curves, [] if are_numbers else [*layers])
+def _by_layer(parameters: list[tuple[str, int, float]]) -> _Flow:
+    """Take each weight matrix for a layer, given each parameter's name, ndim and size."""
+    layers = [each for each in parameters if each[1] >= 2] or parameters
+    curve = {n: size for n, (_, _, size) in enumerate(layers, 1)}
+    names = [name for name, _, _ in layers]
+    return _Flow("layer, from input to output", {"": curve} if curve else {}, names)
 
 
 def _log_sizes(root: Node) -> dict[Node, float]:

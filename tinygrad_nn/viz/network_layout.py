@@ -106,14 +106,16 @@ def _arrange(columns: list[Column], size: Point) -> tuple[dict[Neuron, Point], l
     """Spread the neurons until no label lies on another, or on an edge that is not its own."""
     tallest = max(len(column.neurons) for column in columns)
     widths = [_LETTER * max(map(len, [c.title, *c.caption])) for c in columns]
+    is_busy = any(sum(bool(each.label) for each in c.connections) > 8 for c in columns)
     attempts = []
     for spread in (1, 1.15, 1.3, 1.5, 1.7, 2, 2.4, 3, 4, 5):
-        step = max(size[1] + 16, min(100, 700 / tallest) * spread)
+        step = max(size[1] + 16, min(130 if is_busy else 100, 700 / tallest) * spread)
         places: dict[Neuron, Point] = {}
-        x, stops, clashes, overlaps = 0.0, [], 0, 0
+        stops: list[float] = []
+        x, clashes, overlaps = 0.0, 0, 0
         for k, column in enumerate(columns):
             labelled = sum(bool(each.label) for each in column.connections)
-            gap = (380 if labelled > 8 else 260) * spread if labelled else max(220, 30 * tallest)
+            gap = (440 if labelled > 8 else 260) * spread if labelled else max(220, 30 * tallest)
             x += max(gap, (widths[k - 1] + widths[k]) / 2 + 24) if k else 0
             for j, neuron in enumerate(column.neurons):
                 places[neuron] = (x, ((len(column.neurons) - 1) / 2 - j) * step)
@@ -152,12 +154,14 @@ def _place_labels(
     taken = np.empty((0, 2))
     stops, crossed, covered = [], 0, 0
     for ys in heights:
-        crossings = (np.abs(heights - ys) < reach).sum(axis=0) - 1
+        clearances = np.abs(heights - ys) - reach
+        crossings = (clearances < 0).sum(axis=0) - 1
+        crowding = np.clip(1 - clearances / 20, 0, 1).sum(axis=0)
         is_near = np.abs(taken[:, :1] - xs) < 2 * half_width + 2
         hides = on_a_neuron | (is_near & (np.abs(taken[:, 1:] - ys) < _LABEL_HEIGHT + 2)).any(
             axis=0
         )
-        best = np.argmin(1000 * hides + crossings + np.abs(_STOPS - ideal))
+        best = np.argmin(1000 * hides + 10 * crossings + crowding + np.abs(_STOPS - ideal))
         stops.append(float(_STOPS[best]))
         taken = np.vstack([taken, (xs[best], ys[best])])
         crossed, covered = crossed + bool(crossings[best]), covered + bool(hides[best])

@@ -51,8 +51,12 @@ def input_width(model: Module) -> int:
 def layers_of(model: Module, X: Array) -> list[Layer]:
     """List the inputs and then each fully connected layer, with its values for the rows of X."""
     x = Tensor(X, requires_grad=True)  # so that the whole graph is kept, even of a frozen model
-    with evaluating(model), recording(True):
-        y = model(x)
+    try:
+        with evaluating(model), recording(True):
+            y = model(x)
+    except (TypeError, ValueError, IndexError) as error:
+        why = f"does not run on samples of shape {X.shape} ({error}). Pass one as sample="
+        raise _not_fully_connected(model, why) from error
     if not isinstance(y, Tensor):
         raise _not_fully_connected(model)
     graph = snapshot([y], gradients=False)

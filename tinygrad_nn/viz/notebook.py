@@ -49,7 +49,7 @@ def _array(array: Array, shade: str) -> str:
     for _, index in zip(range(_MOST_MATRICES), np.ndindex(leading), strict=False):
         parts += [_note(f"[{', '.join(map(str, index))}, :, :]")] * bool(index)
         parts.append(_table(array[index], shade))
-    *_, rows, columns = (1, 1, *array.shape)
+    rows, columns = np.atleast_2d(array).shape[-2:]
     if rows > _MOST_ROWS or columns > _MOST_COLUMNS or np.prod(leading) > _MOST_MATRICES:
         summary = ", ".join(f"{label} {figure}" for label, figure in statistics(array))
         parts.append(_note(f"of all {array.size:,} elements: {summary}"))

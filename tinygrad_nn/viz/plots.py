@@ -1,5 +1,6 @@
 """Plots on matplotlib. Each takes `ax=` and returns the axes that it drew on."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,14 @@ def line_style(ax: "Axes", *, marked: bool) -> dict[str, Any]:
     return {**look, "marker": "o" if marked else "", "markersize": 4}
 
 
+def add_legend(ax: "Axes") -> None:
+    """List what has a label. Left to itself, matplotlib skips a name that starts with _."""
+    named = {str(artist.get_label()): artist for artist in [*ax.lines, *ax.collections]}
+    named = {name: each for name, each in named.items() if not re.fullmatch(r"|_child\d+", name)}
+    if named:
+        ax.legend(named.values(), named.keys(), frameon=False)
+
+
 def show_any_script(ax: "Axes") -> None:
     """Give the labels a font to fall back on, since matplotlib's own has no Chinese."""
     from matplotlib.font_manager import fontManager
@@ -87,10 +96,10 @@ def plot_loss(losses: Any, *, ax: "Axes | None" = None, log: bool | None = None)
     if log is None:
         log = bool(finite.size and 0 < 100 * finite.min() < finite.max())
 
-    ax, lines = axes(ax), []
+    ax = axes(ax)
     for name, curve in curves.items():
         steps, look = np.arange(1, len(curve) + 1), line_style(ax, marked=len(curve) < 12)
-        lines += ax.plot(steps, curve, label=literal(name), **look)
+        ax.plot(steps, curve, label=literal(name), **look)
         if (broken := steps[~np.isfinite(curve)]).size:  # or the line would just stop
             ax.axvline(broken[0], color=look["color"], linewidth=1, linestyle=":")
             ax.text(
@@ -107,8 +116,7 @@ def plot_loss(losses: Any, *, ax: "Axes | None" = None, log: bool | None = None)
     ax.set(xlabel="epoch" if by_epoch else "step", ylabel="loss", yscale="log" if log else "linear")
     ax.locator_params(axis="x", integer=True)
     ax.grid(alpha=0.25)
-    if any(curves):
-        ax.legend(lines, [*map(literal, curves)], frameon=False)
+    add_legend(ax)
     show_any_script(ax)
     return ax
 

@@ -29,7 +29,7 @@ class Theme:
     gradient_ink: str = "#9a3412"
     gradient_band: str = "#fff4e8"
     positive: str = "#0072b2"
-    negative: str = "#d55e00"
+    negative: str = "#c25400"
     lit: str = "#7c3aed"
     alarm: str = "#b91c1c"
     caution: str = "#fde047"
@@ -76,7 +76,7 @@ def one_of(what: str, given: _Choice, choices: tuple[_Choice, ...]) -> _Choice:
     """Check an option, and list the choices if it is not among them."""
     if not isinstance(given, str | None) or given not in choices:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {given!r}")
-    return given  # type: ignore[return-value]
+    return given
 
 
 def theme_named(name: str) -> Theme:

@@ -1,0 +1,140 @@
+"""Put the guards, the compiled program and its effects together as one generated function."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_nn.compiler import numpy_backend
+from tinygrad_nn.compiler.capture import Capture
+from tinygrad_nn.compiler.code import Namespace, block
+from tinygrad_nn.compiler.effects import Effects, Output, held_inputs
+from tinygrad_nn.compiler.guards import Guards
+from tinygrad_nn.ops.probing import quiet
+from tinygrad_nn.ops.random import RANDOM_OPS, generator
+from tinygrad_nn.tracing.program import Program, Variable
+from tinygrad_nn.tracing.simplify import simplify
+
+
+class Declined(NamedTuple):
+    """What an entry returns when it has changed nothing, and the call must go elsewhere."""
+
+    ran: bool = False  # its guards passed, but not a check on the way
+    error: Exception | None = None
+
+
+MISS, FAILED = Declined(), Declined(ran=True)
+_RESERVED = "args kwargs call calls limit node results run error fresh state count MISS FAILED"
+_BUILTINS = "Declined Exception type len id next getattr"
+_probe = object()
+_ALONE = sys.getrefcount(_probe)
+"""What `getrefcount` says of an object that only one global variable holds."""
+
+
+class Entry:
+    """A traced call, ready to be repeated by `call(args, kwargs)`."""
+
+    def __init__(self, capture: Capture, name: str, native: bool) -> None:
+        space = Namespace(*_RESERVED.split(), *_BUILTINS.split())
+        held = held_inputs(capture) if native else None
+        guards = Guards(capture, space, held or set())
+        effects = Effects(capture, guards, held)
+        capture.program.finished = True
+        outputs = effects.outputs
+        program, operands = simplify(capture.program, [output.operand for output in outputs])
+        needed = {x for step in program.instructions for x in step.reads}
+        needed |= {x for x in operands if isinstance(x, Variable)} | (held or set())
+        program.inputs = [x for x in program.inputs if x in needed]
+        state = [output for output in outputs if output.is_state]
+
+        if native:
+            from tinygrad_nn.compiler.native.backend import build
+
+            pairs = list(zip(outputs, operands, strict=True))
+            stores = [(x, output.replaces) for output, x in pairs if output.is_state]
+            step = build(program, [x for output, x in pairs if not output.is_state], stores, name)
+        else:
+            step = numpy_backend.build(program, operands, name)
+        self.source, self.native = step.source, native
+        self.break_even = math.inf if native else _break_even(program)
+
+        sources = guards.inputs | {o.replaces: o.name for o in state if o.replaces}
+        arguments = [sources[x] for x in program.inputs] + [o.name for o in state if not o.replaces]
+        runner = f"{space.name_of(quiet, 'quiet')}().run(run, " if step.uses_numpy else "run("
+        undo = []
+        check = [*guards.lines]
+        if not native:
+            check.append("if calls >= limit: return MISS")
+        keep, install = _residence(state, guards, space)
+        if any(each.op in RANDOM_OPS for each in program.instructions):
+            bits = space.name_of(generator().bit_generator, "bits")
+            keep.append(f"state = {bits}.state")
+            undo = [f"{bits}.state = state"]
+        body = [
+            "global calls",
+            *keep[:1],
+            block("try:", [*check, *keep[1:]]),
+            block("except Exception:", ["return MISS"]),
+            block("try:", [f"results = {runner}{', '.join(arguments)})"]),
+            block("except Exception as error:", [*undo, "return Declined(True, error)"]),
+            block("if results is None:", [*undo, "return FAILED"]),
+            f"[{', '.join(o.name for o in outputs if not o.is_state)}] = results",
+            *install,
+            *effects.lines,
+            "calls += 1",
+            f"return {effects.result}",
+        ]
+        self.variables = space.values
+        self.variables.update(run=step.run, MISS=MISS, FAILED=FAILED, Declined=Declined)
+        self.variables.update(calls=0, limit=math.inf, count=sys.getrefcount)
+        self.call: Callable[[Any, Any], Any] = space.define(
+            "call", block("def call(args, kwargs):", body)
+        )
+
+
+def _residence(
+    state: list[Output], guards: Guards, space: Namespace
+) -> tuple[list[str], list[str]]:
+    """Write the lines that let the program update its state in place.
+
+    A node's value must never be seen to change. So the arrays from the last call are reused
+    only if their reference counts show that no graph, loan or user has got hold of them.
+    """
+    if not state:
+        return [""], []
+    kept, alone, renew, install = [], [], [], []
+    for output in state:
+        array = output.name
+        kept.append(array)
+        if output.replaces is None:
+            holders = "".join(f" + ({holder} is {array})" for holder in output.holders)
+            alone.append(f"count({array}) == {_ALONE}{holders}")
+            shape, dtype = output.operand.shape, space.name_of(output.operand.dtype)
+            renew.append(f"{array} = np.empty({shape}, {dtype})")
+            continue
+        renew.append(f"{array} = np.array({guards.inputs[output.replaces]}, order='C')")
+        if tensor := output.tensor:
+            kept.append(node := space.names.new(f"{array}_node"))
+            alone.append(f"{tensor}._node is {node} and not {tensor}._shared")
+            alone.append(f"count({node}) == count({array}) == {_ALONE + 1}")
+            renew.append(f"{node} = None")
+            install += [f"{tensor}._overwrite({array})", f"{node} = {tensor}._node"]
+        else:
+            alone.append(f"{output.holders[0]} is {array} and count({array}) == {_ALONE + 1}")
+            install.append(f"{output.holders[0]} = {array}")
+    space.values.update(dict.fromkeys(kept, np))  # any object that is none of these
+    keep = [
+        f"global {', '.join(kept)}",
+        block(f"if fresh := not ({' and '.join(alone)}):", [*guards.held_lines, *renew]),
+    ]
+    return keep, [block("if fresh:", install)]
+
+
+def _break_even(program: Program) -> float:
+    """Estimate after how many calls Numba would have saved the time that it takes to compile."""
+    steps = program.instructions
+    elements = sum(math.prod(step.result.shape) for step in steps)
+    saved = 0.4e-6 * len(steps) + 0.2e-9 * elements
+    return (0.5 + 0.005 * len(steps)) / saved if saved else math.inf

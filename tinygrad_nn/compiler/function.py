@@ -1,0 +1,214 @@
+"""A compiled function: which program serves a call, and when to trace another."""
+
+import functools
+import threading
+from collections.abc import Callable
+from importlib.util import find_spec
+from types import MethodType
+from typing import Any, overload
+
+from tinygrad_nn.compiler.capture import Capture
+from tinygrad_nn.compiler.entry import MISS, Declined, Entry
+from tinygrad_nn.compiler.hazards import NotFinite
+from tinygrad_nn.compiler.reach import ATOMS, Reach
+from tinygrad_nn.engine import trees
+from tinygrad_nn.engine.mode import mode
+from tinygrad_nn.ops.op import Recorder
+from tinygrad_nn.origin import warn_user
+from tinygrad_nn.tracing.tracer import TraceError, Tracer
+
+BACKENDS = ("auto", "numpy", "numba")
+MOST_PROGRAMS = 32
+_MOST_ATTEMPTS = 4  # programs that may run, only to find that a branch went the other way
+_CALLS_PER_TRACE = 50  # once the first traces are spent, each further one must be earned
+
+_tracing = threading.local()
+_one_trace_at_a_time = threading.RLock()  # a trace borrows whatever its function can reach
+
+
+class EagerWarning(UserWarning):
+    """A compiled function gave the right result by running eagerly, and so no faster."""
+
+
+class Compiled:
+    """What `tn.jit` returns. Call it as you would the function, which is `.__wrapped__`.
+
+    >>> double = tn.jit(lambda x: 2 * x)
+    >>> double(np.ones(2)), double.backend
+    (array([2., 2.]), 'numpy')
+    """
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, f: Callable[..., Any], backend: str, expected_calls: int = 0) -> None:
+        """A caller who knows how many calls will follow lets "auto" decide at the first."""
+        if not callable(f):
+            raise TypeError(f"jit needs a function, not {type(f).__name__}")
+        if backend not in BACKENDS:
+            raise ValueError(f"backend must be 'auto', 'numpy' or 'numba', not {backend!r}")
+        if backend != "numpy" and find_spec("numba") is None:
+            if backend == "numba":
+                raise ImportError("backend='numba' needs Numba: install it, or the extra `fast`")
+            backend = "numpy"
+        functools.update_wrapper(self, f, updated=())
+        self._backend, self._expected_calls = backend, expected_calls
+        self._entries: list[Entry] = []  # the most recently used first
+        self._latest: Callable[[Any, Any], Any] = lambda args, kwargs: MISS
+        self._lock = threading.RLock()
+        self._seen: dict[str, Any] = {}
+        self._changing: set[str] = set()
+        self._other_calls, self._has_warned = 0, False
+        self.traces = 0
+        """How many times the function has been traced."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Give what the function would, and do to tensors and optimisers what it would."""
+        with self._lock:
+            result = self._latest(args, kwargs)
+            if type(result) is not Declined:
+                return result
+            return self._call_another(result, args, kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return Compiled, (self.__wrapped__, self._backend)
+
+    @property
+    def source(self) -> str:
+        """The generated code of the program that ran last."""
+        return self._last_entry().source
+
+    @property
+    def backend(self) -> str:
+        """The back end of the program that ran last: "numpy" or "numba"."""
+        return "numba" if self._last_entry().native else "numpy"
+
+    def _last_entry(self) -> Entry:
+        if not self._entries:
+            raise RuntimeError("there is no generated code yet: call the function first")
+        return self._entries[0]
+
+    def _call_another(self, declined: Declined, args: Any, kwargs: Any) -> Any:
+        if mode.transforms or getattr(_tracing, "active", False) or _has_tracers(args, kwargs):
+            return self.__wrapped__(*args, **kwargs)  # whoever is recording must see each op
+        attempts = int(declined.ran)
+        for entry in self._entries[1:]:
+            if declined.error or attempts == _MOST_ATTEMPTS:
+                break
+            result = entry.call(args, kwargs)
+            if type(result) is not Declined:
+                self._put_first(entry)
+                return result
+            declined, attempts = result, attempts + result.ran
+
+        why = None
+        if declined.error is None:
+            why = self._trace(args, kwargs)
+            if isinstance(why, Entry):
+                self._put_first(why)
+                result = why.call(args, kwargs)
+                if type(result) is not Declined:
+                    return result
+                declined, why = result, None
+        # Nothing has been changed yet, so the function itself can give its result or its error.
+        self._other_calls += 1
+        try:
+            result = self.__wrapped__(*args, **kwargs)
+        except Exception as error:
+            error.__context__ = error.__context__ or declined.error
+            raise
+        if why and not self._has_warned:
+            self._has_warned = True
+            warn_user(f"this compiled function ran eagerly, because {why}", EagerWarning)
+        return result
+
+    def _put_first(self, entry: Entry) -> None:
+        self._entries = [entry, *(other for other in self._entries if other is not entry)]
+        self._latest = entry.call
+        for dropped in self._entries[MOST_PROGRAMS:]:
+            self._drop(dropped)
+
+    def _drop(self, entry: Entry) -> None:
+        self._entries.remove(entry)
+        self._other_calls += entry.variables["calls"]
+
+    def _trace(self, args: Any, kwargs: Any) -> Entry | str | None:
+        """Make a program for this call, or say why it must run eagerly."""
+        calls = self._other_calls + sum(entry.variables["calls"] for entry in self._entries)
+        if self.traces >= MOST_PROGRAMS + calls // _CALLS_PER_TRACE:
+            return "its shapes, settings or branches change too often to be worth tracing"
+        native = self._backend == "numba"
+        for entry in self._entries[:]:
+            if entry.variables["calls"] >= entry.variables["limit"]:
+                self._drop(entry)
+                self._latest, native = (lambda args, kwargs: MISS), True
+        self.traces += 1
+        try:
+            capture = self._capture(args, kwargs)
+        except TraceError:
+            self.traces -= 1  # or a function that is refused often enough would run after all
+            raise
+        except NotFinite:
+            self._has_warned = True  # the NaN is the news
+            return None
+        except Exception as error:  # most likely a mistake, which will be raised again eagerly
+            return f"tracing it raised {error!r}"
+        name = getattr(self, "__name__", "step")
+        entry = Entry(capture, name, native)
+        if self._backend == "auto" and not native:
+            if self._expected_calls >= entry.break_even:
+                return Entry(capture, name, native=True)
+            entry.variables["limit"] = entry.break_even
+        return entry
+
+    def _capture(self, args: Any, kwargs: Any) -> Capture:
+        f, kwargs = self.__wrapped__, dict(kwargs)
+        with _one_trace_at_a_time:
+            reach = Reach(f, args, kwargs, self._changing)
+            # What differs from the last trace will differ again, so make it an input.
+            seen = {
+                p.path: repr(p.value) if isinstance(p.value, ATOMS) else id(p.value)
+                for p in reach.places
+            }
+            changing = {path for path, mark in seen.items() if self._seen.get(path, mark) != mark}
+            self._seen = seen
+            if not changing <= self._changing:
+                self._changing |= changing
+                reach = Reach(f, args, kwargs, self._changing)
+            _tracing.active = True
+            try:
+                return Capture(f, args, kwargs, reach)
+            finally:
+                _tracing.active = False
+
+
+def _has_tracers(*given: Any) -> bool:
+    values = [getattr(x, "_value", x) for x in trees.leaves(given) if isinstance(x, Recorder)]
+    return any(isinstance(value, Tracer) for value in values)
+
+
+@overload
+def jit(f: Callable[..., Any], backend: str = "auto") -> Compiled: ...
+@overload
+def jit(*, backend: str = "auto") -> Callable[[Callable[..., Any]], Compiled]: ...
+def jit(f: Any = None, backend: str = "auto") -> Any:
+    """Compile a function, such as a whole training step. It also works as a decorator.
+
+    A call gives the eager result up to rounding, or raises `TraceError` and changes nothing.
+    The function's own Python, `print` included, runs only when it is traced. The back end
+    "auto" starts on "numpy", and moves to "numba" once enough calls were made to repay that.
+
+    >>> W = nn.Parameter([1.0, 2.0])
+    >>> optimizer = optim.SGD([W], lr=0.25)
+    >>> @tn.jit
+    ... def step(x):
+    ...     loss = (x @ W) ** 2
+    ...     loss.backward()
+    ...     optimizer.step()
+    ...     return loss
+    >>> [step(np.array([1.0, 0.0])).item() for _ in range(3)]
+    [1.0, 0.25, 0.0625]
+    """
+    return functools.partial(jit, backend=backend) if f is None else Compiled(f, backend)

@@ -1,0 +1,102 @@
+"""Notice what a traced function does that a program cannot repeat."""
+
+import os
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.compiler.reach import Reach
+from tinygrad_nn.engine import nonfinite
+from tinygrad_nn.engine.node import Node
+from tinygrad_nn.engine.tensor import Tensor
+from tinygrad_nn.ops.random import generator
+from tinygrad_nn.optim.optimizer import Optimizer
+from tinygrad_nn.tracing.stand_in import Recording
+
+_RECORD = Tensor._record.__code__
+_USES = {_RECORD, Tensor._lend.__code__, Optimizer.step.__code__}
+_FAULTS = {nonfinite.forward_fault.__code__, nonfinite.backward_fault.__code__}
+_ADVICE = (
+    "and compiled code would repeat the same numbers on every call. Draw them outside the "
+    "function and pass them in. nn.Dropout is fresh on each call."
+)
+
+
+class NotFinite(BaseException):
+    """Backward met a NaN. The call must run eagerly, since only the graph can say why."""
+
+
+@contextmanager
+def randomness_watched(reach: Reach, program: Recording) -> Iterator[None]:
+    """Refuse draws that were not recorded, and leave every generator as it was."""
+    sources = {"np.random": np.random, "random": random}
+    sources |= {place.path: place.value for place in reach.generators}
+    before = {name: _state(source) for name, source in sources.items()}
+    own = program.random_state = _state(generator())
+    try:
+        yield
+        for name, source in sources.items():
+            if source is not generator() and pickle.dumps(_state(source)) != pickle.dumps(
+                before[name]
+            ):
+                program.refuse(f"the function draws from {name}, {_ADVICE}")
+        if _state(generator()) != program.random_state:
+            program.refuse(f"the function makes layers, calls tn.seed or shuffles, {_ADVICE}")
+    finally:
+        for name, source in sources.items():
+            _state(source, before[name])
+        _state(generator(), own)
+
+
+def _state(source: Any, new: Any = None) -> Any:
+    """Get or set the state of any kind of generator."""
+    source = source.bit_generator if isinstance(source, np.random.Generator) else source
+    if isinstance(source, random.SystemRandom):
+        return None
+    if isinstance(source, np.random.BitGenerator):
+        source.state = new or source.state
+        return source.state
+    name = "_state" if hasattr(source, "get_state") else "state"
+    return getattr(source, f"set{name}")(new) if new else getattr(source, f"get{name}")()
+
+
+@contextmanager
+def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
+    """Look out for the few calls that matter, with Python's profiling hook. Collect the nodes."""
+    nodes: list[Node] = []
+    start = Node(None).number
+
+    def is_hidden(x: Any) -> bool:
+        is_old = isinstance(x, Tensor) and vars(x)["_node"].number < start
+        return (is_old or isinstance(x, Optimizer)) and id(x) not in reach.found
+
+    def hook(frame: FrameType, event: str, argument: Any) -> None:
+        if event == "call":
+            if frame.f_code in _FAULTS:
+                raise NotFinite
+            if frame.f_code in _USES:
+                variables = frame.f_locals
+                if any(map(is_hidden, variables.get("operands", [variables["self"]]))):
+                    program.refuse(
+                        "the function got a tensor or an optimiser by a route that cannot be "
+                        "followed, such as a cache. Pass it in as an argument."
+                    )
+        elif event == "return" and frame.f_code is _RECORD and argument is not None:
+            nodes.append(argument._node)
+        elif event == "c_call" and argument is os.urandom:
+            program.refuse(f"the function makes a generator with no seed, {_ADVICE}")
+
+    outer: Any = sys.getprofile()
+    sys.setprofile(hook)
+    try:
+        yield nodes
+    finally:
+        sys.setprofile(outer if callable(outer) else None)
+        if hasattr(outer, "enable"):  # cProfile before Python 3.12
+            outer.enable()

@@ -1,0 +1,140 @@
+"""Write the stages of a plan as the source of a Numba kernel."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.compiler.code import block
+from tinygrad_nn.compiler.native.memory import Buffer, View
+from tinygrad_nn.compiler.native.plan import Plan
+from tinygrad_nn.compiler.native.scalars import constant, converted
+from tinygrad_nn.compiler.native.stages import Check, Loop, Product, Statement
+from tinygrad_nn.tracing.program import Variable
+
+_LONG_SUM = 4096  # float32 sums of more terms than this are taken in float64
+
+
+class Kernel:
+    """The body of one kernel, and what it must be given."""
+
+    def __init__(self, plan: Plan, stages: Sequence[Any]) -> None:
+        self.plan = plan
+        self.buffers: dict[Buffer, None] = {}
+        self.numbers: dict[Variable, None] = {}
+        self._conversions: dict[str, str] = {}
+        body: list[str] = []
+        for stage in stages:
+            if isinstance(stage, Loop):
+                body += self._loop(stage)
+            elif isinstance(stage, Product):
+                body.append(self._product(stage))
+            elif isinstance(stage, Check):
+                element = self._element(stage.view._replace(strides=()))
+                body.append(f"if {'not ' * stage.truth}{element}: return False")
+        numbers = [f"{name} = {text}" for text, name in self._conversions.items()]
+        self.lines = [*numbers, *body, "return True"]
+
+    def _element(self, view: View) -> str:
+        self.buffers[view.buffer] = None
+        terms = [f"i{axis}" + f" * {s}" * (s != 1) for axis, s in enumerate(view.strides) if s]
+        return (
+            f"{view.buffer.name}[{' + '.join(terms + [str(view.offset)] * bool(view.offset)) or 0}]"
+        )
+
+    def _load(self, view: View) -> str:
+        return f"({self._element(view)} != 0)" if view.buffer.dtype == bool else self._element(view)
+
+    def _product(self, stage: Product) -> str:
+        views = stage[:3]
+        self.buffers.update(dict.fromkeys(view.buffer for view in views))
+        sizes = (*stage.left.shape, stage.right.shape[1])
+        layout = (sizes, *((view.offset, *view.strides) for view in views))
+        return f'matmul({", ".join(view.buffer.name for view in views)}, "{layout}")'
+
+    def _number(self, x: Any, dtype: np.dtype[Any]) -> str:
+        if not isinstance(x, Variable):
+            return constant(x, dtype)
+        self.numbers[x] = None
+        text = converted(self.plan.held[x], x.dtype, dtype)
+        if x.dtype != dtype and text not in self._conversions:
+            self._conversions[text] = self.plan.space.names.new(f"{self.plan.held[x]}_{dtype}")
+        return self._conversions.get(text, text)
+
+    def _loop(self, loop: Loop) -> list[str]:
+        """Write a loop nest. A value that nothing outside it reads never reaches memory."""
+        shape, statements = _merged(loop, self.plan)
+        depth, names = len(shape), self.plan.space.names
+        before: list[list[str]] = [[] for _ in range(depth + 1)]  # what precedes each level's loop
+        after: list[list[str]] = [[] for _ in range(depth + 1)]
+        registers: dict[View, str] = {}
+        loads, body, first = [], [], []
+
+        for target, (template, dtypes), operands, start in statements:
+            texts = []
+            for x, dtype in zip(operands, dtypes, strict=True):
+                if isinstance(x, View) and x not in registers:
+                    registers[x] = names.new(f"{x.buffer.name}_")
+                    loads.append(f"{registers[x]} = {self._load(x)}")
+                is_view = isinstance(x, View)
+                texts.append(
+                    converted(registers[x], x.buffer.dtype, dtype)
+                    if is_view
+                    else self._number(x, dtype)
+                )
+            dtype, is_kept = target.buffer.dtype, target.buffer in self.plan.lives
+            name = names.new(f"{target.buffer.name}_") if is_kept else target.buffer.name
+            if start is None:
+                if template == "{0}" and texts[0].isidentifier():
+                    name = texts[0]
+                else:
+                    body.append(f"{name} = {template.format(*texts)}")
+                registers[target] = name
+                body += [f"{self._element(target)} = {name}"] if is_kept else []
+                continue
+
+            # A reduction runs in a register through the inner loops that leave its target put.
+            element, strides = self._element(target), target.strides
+            level = max((axis + 1 for axis, stride in enumerate(strides) if stride), default=0)
+            if revisits := not all(strides[:level]):
+                filling = f"{target.buffer.name}[i0] = {constant(start, dtype)}"
+                first.append(block(f"for i0 in range({target.buffer.size}):", [filling]))
+            if level == depth:
+                value = template.format(self._load(target), texts[0]) if revisits else texts[0]
+                body.append(f"{element} = {value}")
+                continue
+            is_long = dtype == np.float32 and start == 0 and np.prod(shape[level:]) > _LONG_SUM
+            wide = np.dtype(float) if is_long else dtype
+            before[level].append(f"{name} = {constant(start, wide)}")
+            body.append(f"{name} = {template.format(name, converted(texts[0], dtype, wide))}")
+            total = converted(name, wide, dtype)
+            after[level].append(
+                f"{element} = {template.format(self._load(target), total) if revisits else total}"
+            )
+
+        lines = loads + body
+        for axis in reversed(range(depth)):
+            nest = block(f"for i{axis} in range({shape[axis]}):", lines)
+            lines = [*before[axis], nest, *after[axis]]
+        return first + lines
+
+
+def _merged(loop: Loop, plan: Plan) -> tuple[list[int], list[Statement]]:
+    """Make one loop of two neighbours wherever memory runs straight through both."""
+    views = [x for s in loop.statements for x in (s.target, *s.operands) if isinstance(x, View)]
+    views = [view for view in views if view.buffer in plan.lives]
+    shape: list[int] = []
+    axes: list[int] = []
+    for axis, length in enumerate(loop.shape):
+        if axis and all(view.strides[axis - 1] == view.strides[axis] * length for view in views):
+            shape[-1], axes[-1] = shape[-1] * length, axis
+        else:
+            shape.append(length)
+            axes.append(axis)
+    return shape, [
+        s._replace(
+            target=s.target.along(axes),
+            operands=[x.along(axes) if isinstance(x, View) else x for x in s.operands],
+        )
+        for s in loop.statements
+    ]

@@ -77,31 +77,32 @@ def pytorch_fused_step(_, *sizes):
     return pytorch_step("fused lstm", *sizes)
 
 
-# Whole runs on the digits data, with MLPClassifier's defaults: Adam, batches of 200, float64.
+# Whole runs on the digits data, with Adam in float64. MLPClassifier's default batch is 200.
 # Each contender imports its library, and gives a function that trains and returns the accuracy.
 
 
-def our_fit(X, y, p, epochs):
+def our_fit(X, y, p, epochs, batch):
     import tinygrad_nn as tn
 
     def run():
         model = tn.nn.MLP([64, p, 10])
         optimizer = tn.optim.Adam(model.parameters())
-        tn.fit(model, X, y, optimizer=optimizer, epochs=epochs, batch_size=200, progress=False)
+        tn.fit(model, X, y, optimizer=optimizer, epochs=epochs, batch_size=batch, progress=False)
         return (model(X).numpy().argmax(1) == y).mean()
 
     return run
 
 
-def scikit_learn_fit(X, y, p, epochs):
+def scikit_learn_fit(X, y, p, epochs, batch):
     from sklearn.neural_network import MLPClassifier
 
     warnings.simplefilter("ignore")  # that it has not converged
     options = {"hidden_layer_sizes": [p], "max_iter": epochs, "n_iter_no_change": epochs}
+    options["batch_size"] = batch
     return lambda: MLPClassifier(**options).fit(X, y).score(X, y)
 
 
-def pytorch_fit(X, y, p, epochs):
+def pytorch_fit(X, y, p, epochs, batch):
     import torch
 
     X, y, nn = torch.from_numpy(X), torch.from_numpy(y), torch.nn
@@ -111,7 +112,7 @@ def pytorch_fit(X, y, p, epochs):
         model = nn.Sequential(nn.Linear(64, p), nn.ReLU(), nn.Linear(p, 10)).double()
         optimizer = torch.optim.Adam(model.parameters())
         for _ in range(epochs):
-            for rows in torch.randperm(len(X)).split(200):
+            for rows in torch.randperm(len(X)).split(batch):
                 optimizer.zero_grad()
                 nn.functional.cross_entropy(model(X[rows]), y[rows]).backward()
                 optimizer.step()
@@ -120,7 +121,7 @@ def pytorch_fit(X, y, p, epochs):
     return run
 
 
-def jax_fit(X, y, p, epochs):
+def jax_fit(X, y, p, epochs, batch):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -147,7 +148,7 @@ def jax_fit(X, y, p, epochs):
         weights = [rng.normal(0, 0.1, shape) for shape in [(64, p), p, (p, 10), 10]]
         state = jax.device_put([weights, [0 * w for w in weights], [0 * w for w in weights], 0])
         for _ in range(epochs):
-            for rows in np.split(rng.permutation(len(X)), range(200, len(X), 200)):
+            for rows in np.split(rng.permutation(len(X)), range(batch, len(X), batch)):
                 state = step(*state, X[rows], y[rows])
         return (np.argmax(logits(state[0], X), 1) == y).mean()
 
@@ -162,10 +163,10 @@ FITS = {
 }
 
 
-def _first_run(name, folder, p, epochs):
+def _first_run(name, folder, *sizes):
     """Time the first run in a process, so that any compiling counts."""
     try:
-        run = FITS[name](*(np.load(Path(folder, f"{x}.npy")) for x in "Xy"), p, epochs)
+        run = FITS[name](*(np.load(Path(folder, f"{x}.npy")) for x in "Xy"), *sizes)
     except ModuleNotFoundError:
         return None
     start = time.perf_counter()
@@ -220,9 +221,12 @@ def main(seed):
         np.save(Path(folder, "y"), y)
         header("Digits, compiling included", *FITS, "Speed-up over scikit-learn")
         (p,) = around(seed, 100)
-        runs = [[_in_process(_first_run, n, folder, p, 200) for n in FITS] for _ in range(ROUNDS)]
-        times = [None if None in t else statistics.median(t) for t in zip(*runs, strict=True)]
-        row(f"64→{p}→10, 200 epochs", *map(show, times), ratio(times[1], times[0]))
+        for epochs, batch in [(200, 200), (50, 32)]:
+            arguments = folder, p, epochs, batch
+            runs = [[_in_process(_first_run, n, *arguments) for n in FITS] for _ in range(ROUNDS)]
+            times = [None if None in t else statistics.median(t) for t in zip(*runs, strict=True)]
+            name = f"64→{p}→10, {epochs} epochs, batches of {batch}"
+            row(name, *map(show, times), ratio(times[1], times[0]))
 
         header("`tinygrad-nn train`, 20 columns", "Time", "Peak memory")
         for n in (10_000, 100_000):

@@ -52,6 +52,40 @@ def test_a_pickled_layer_gives_the_same_output(build, inputs):
     np.testing.assert_array_equal(output(twin, *inputs).numpy(), output(layer, *inputs).numpy())
 
 
+@every_layer
+def test_layers_check_draw_and_explain(build, inputs):
+    tn.seed(0)
+    layer = build()
+    report = tn.gradcheck(
+        lambda *xs: output(layer, *xs).sin(), *tensors(inputs), params=layer.parameters()
+    )
+    assert report.verdict == "correct"
+    loss = output(layer, *tensors(inputs)).sin().sum()
+    assert "sin" in tn.draw(loss).source
+    assert "∂" in str(tn.explain(loss))
+
+
+@every_layer
+def test_layers_compile(build, inputs):
+    def run(compile):
+        tn.seed(0)
+        layer, xs = build(), tensors(inputs)
+        optimizer = optim.SGD([x for x in (*xs, *layer.parameters()) if x.dtype == float], lr=0.1)
+
+        @compile
+        def step():
+            loss = output(layer, *xs).sin().sum()
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return np.hstack(
+            [*(step().item() for _ in range(3)), *map(np.ravel, layer.state_dict().values())]
+        )
+
+    np.testing.assert_allclose(run(tn.jit(backend="numpy")), run(lambda f: f), atol=1e-12)
+
+
 def test_dropout_keeps_the_mean_and_masks_the_gradient_alike():
     tn.seed(0)
     x = tn.Tensor(np.ones(100_000), requires_grad=True)

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn import nn, optim
-from tinygrad_nn.training import DivergenceError, loop
+from tinygrad_nn import compiler, nn, optim
+from tinygrad_nn.training import DivergenceError, loop, stepping
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(41, 3))
@@ -112,18 +112,60 @@ def test_a_memory_mapped_array_is_not_copied(tmp_path):
     assert history.loss == pytest.approx([np.log(2)], abs=0.01)
 
 
+def test_a_long_run_is_compiled_with_the_same_result(monkeypatch):
+    compiled, jit = [], compiler.Compiled
+    monkeypatch.setattr(
+        compiler, "Compiled", lambda *a, **k: compiled.append(jit(*a, **k)) or compiled[-1]
+    )
+
+    def run(backend):
+        model = noisy_model()
+        optimizer = optim.SGD(model.parameters(), lr=0.05, momentum=0.5)
+        options = {"epochs": 200, "batch_size": 8, "validation": (X, IDS), "max_grad_norm": 1.0}
+        options |= {"optimizer": optimizer, "scheduler": optim.StepLR(optimizer, 20, 0.5)}
+        return fit(model, X, IDS, backend=backend, **options).val_loss
+
+    np.testing.assert_allclose(run("auto"), run("eager"), rtol=1e-8)
+    assert [step.traces < 8 and "def " in step.source for step in compiled] == [True]
+
+
+def test_a_step_that_cannot_be_traced_runs_eagerly(monkeypatch):
+    monkeypatch.setattr(stepping, "_WORTH_TRACING", 0)
+
+    def run(backend):
+        logged = []
+
+        def loss(prediction, target):
+            value = nn.cross_entropy(prediction, target)
+            logged.append(value.item())
+            return value
+
+        return fit(noisy_model(), X, IDS, loss, epochs=3, batch_size=8, backend=backend), logged
+
+    assert run("auto") == run("eager")
+    with pytest.raises(tn.TraceError):
+        run("numpy")
+
+
+@pytest.mark.parametrize("backend", ["eager", "numpy"])
 @pytest.mark.parametrize(("rate", "cause"), [(2.5, "has grown to"), (1e200, "not finite")])
-def test_divergence_leaves_good_parameters(rate, cause):
+def test_divergence_leaves_good_parameters(rate, cause, backend):
     model = nn.Linear(3, 1)
     optimizer = optim.SGD(model.parameters(), 0.1, momentum=0.1)
     fit(model, X, VALUES, nn.squared_error, optimizer, epochs=5)
     before, optimizer.lr = nn.squared_error(model(X), VALUES).item(), rate
     with pytest.raises(DivergenceError, match=f"(?s){cause}.*learning rate below") as caught:
-        fit(model, X, VALUES, nn.squared_error, optimizer, epochs=1000)
+        fit(model, X, VALUES, nn.squared_error, optimizer, epochs=1000, backend=backend)
     assert nn.squared_error(model(X), VALUES).item() <= before
     assert caught.value.history.loss[0] == pytest.approx(before)
     optimizer.lr = 0.1
     assert fit(model, X, VALUES, nn.squared_error, optimizer, epochs=200).loss[-1] < 1e-6
+
+
+def test_an_outlier_is_not_divergence():
+    tn.seed(0)
+    targets = np.where(np.arange(41) == 7, 1e9, 0)
+    assert len(fit(nn.Linear(3, 1), X, targets, nn.mse_loss, epochs=2, batch_size=1).loss) == 2
 
 
 def test_a_gap_in_the_data_is_named():

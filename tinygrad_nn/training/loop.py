@@ -3,9 +3,10 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,7 @@ from tinygrad_nn.ops.random import generator
 from tinygrad_nn.training.history import DivergenceError, History
 from tinygrad_nn.training.progress import Show, progress_bar
 from tinygrad_nn.training.samples import Samples
-
-Loss = Callable[[Tensor, Any], Tensor]
+from tinygrad_nn.training.stepping import Loss, Step, quickest, training_step
 
 _ONE_BATCH, _BATCH_SIZE = 2048, 256  # by default, more rows than the first are cut into the second
 _BLOW_UP = 1e8  # a loss this many times the first one has diverged, even if it is finite
@@ -45,6 +45,7 @@ def fit(
     patience: int | None = None,
     scheduler: optim.LRScheduler | None = None,
     max_grad_norm: float | None = None,
+    backend: str = "auto",
 ) -> History:
     """Train `model` on arrays or DataFrames, in shuffled minibatches.
 
@@ -61,6 +62,8 @@ def fit(
         patience: Stop after this many epochs with no better validation loss, and keep the best.
         scheduler: A schedule to step after each epoch.
         max_grad_norm: Clip the gradients to this norm.
+        backend: "auto" compiles the step if the run is long and the step can be traced.
+            "eager" never does, and "numpy" and "numba" insist on that back end of `tn.jit`.
 
     If the loss blows up, `DivergenceError` says why. After it, and after Ctrl-C, the model and
     the optimiser are in their last good state.
@@ -88,16 +91,9 @@ def fit(
     elif validation is not None:
         training, held_out = training.split(validation, np.random.default_rng(optimizer.seed))
 
-    def step(X: Array, y: Array) -> Tensor:
-        optimizer.zero_grad()
-        value = loss(model(as_tensor(X)), as_tensor(y))
-        value.backward()
-        if max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(optimizer.params, max_grad_norm)
-        optimizer.step()
-        return value
-
+    steps = epochs * math.ceil(len(training.rows) / batch_size)
     with _borrowed(model), progress_bar(progress) as show:
+        step = quickest(training_step(model, loss, optimizer, max_grad_norm), backend, steps)
         run = _Run(model, loss, optimizer, scheduler, step, batch_size, epochs, show)
         run.history.classes = training.classes
         run.train(training, held_out, patience)
@@ -148,12 +144,13 @@ class _Run:
     loss: Loss
     optimizer: optim.Optimizer
     scheduler: optim.LRScheduler | None
-    step: Callable[[Array, Array], Tensor]
+    step: Step
     batch_size: int
     epochs: int
     show: Show
     history: History = field(default_factory=History)
-    ceiling: float | None = None
+    first: Samples | None = None  # the first batch
+    ceiling: float = math.inf
     next_tick: float = 0.0
 
     def train(self, training: Samples, held_out: Samples | None, patience: int | None) -> None:
@@ -209,27 +206,35 @@ class _Run:
                 value = self.step(*samples.read(rows)).item()
             except NonFiniteWarning as warning:
                 raise self.diverged(str(warning), samples.gap(rows)) from None
-            self.ceiling = self.ceiling or _BLOW_UP * max(abs(value), 1)
-            if not value < self.ceiling:
-                raise self.diverged(f"the loss has grown to {value:.3g}", samples.gap(rows))
+            if self.first is None:
+                self.first, self.ceiling = (
+                    replace(samples, rows=rows),
+                    _BLOW_UP * max(abs(value), 1),
+                )
+            # This batch may just hold an outlier, so see whether the first one's loss grew too.
+            if value > self.ceiling and not self.evaluate(self.first) < self.ceiling:
+                raise self.diverged(f"the loss has grown to {value:.3g}")
             total += value * len(rows)
         if not all(np.isfinite(parameter._value).all() for parameter in self.optimizer.params):
             raise self.diverged("the last step left a parameter that is not finite")
         return total / len(samples.rows)
 
     @no_grad()
-    def validate(self, samples: Samples) -> float:
+    def evaluate(self, samples: Samples) -> float:
         """Give the mean loss of the model as it would predict."""
         self.model.eval()
         total = 0.0
         for rows in samples.batches(max(self.batch_size, _BATCH_SIZE)):
             X, y = map(as_tensor, samples.read(rows))
             total += self.loss(self.model(X), y).item() * len(rows)
-            if not math.isfinite(total):
-                gap = samples.gap(rows)
-                raise self.diverged(f"the validation loss is {total}", gap and f"validation {gap}")
         self.model.train()
         return total / len(samples.rows)
+
+    def validate(self, samples: Samples) -> float:
+        if not math.isfinite(value := self.evaluate(samples)):
+            gaps = (f"validation {g}" for g in map(samples.gap, samples.batches(_BATCH_SIZE)) if g)
+            raise self.diverged(f"the validation loss is {value}", next(gaps, None))
+        return value
 
     def diverged(self, symptom: str, gap: str | None = None) -> DivergenceError:
         if gap:
@@ -254,8 +259,13 @@ class _Run:
     def parts(self) -> list[Any]:
         return [self.model, self.optimizer, *([self.scheduler] if self.scheduler else [])]
 
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        return self.model._state()  # finding them takes longer than a small model's epoch
+
     def snapshot(self) -> _Snapshot:
-        states = [part.state_dict() for part in self.parts]
+        weights = {path: tensor.numpy() for path, tensor in self.tensors.items()}
+        states = [weights, *(part.state_dict() for part in self.parts[1:])]
         return _Snapshot(len(self.history.loss), states)
 
     def restore(self, snapshot: _Snapshot) -> None:

@@ -55,7 +55,7 @@ def run(
         columns.append([labels[i] for i in outputs.argmax(axis=1)])
         columns += [[f"{p:.6f}" for p in column.tolist()] for column in outputs.T]
     else:
-        columns.append([f"{value:.12g}" for value in outputs.tolist()])
+        columns.append([f"{value:.10g}" for value in outputs.tolist()])
 
     for note in table.notes:
         print(note, file=sys.stderr)

@@ -1,5 +1,6 @@
 """The report's facts in words, and their layout for a terminal."""
 
+from itertools import groupby
 from pathlib import Path
 
 from rich.cells import cell_len
@@ -16,6 +17,17 @@ def reading(path: Path, table: Table) -> list[str]:
     """Say how the file was read."""
     size = f"{len(table.cells):,} rows and {len(table.names):,} columns"
     return [f"Read {size} from {tidy(path.name)} ({table.form}).", *table.notes]
+
+
+def columns(problem: Problem) -> Grid:
+    """Tabulate what became of each column. A long run of like columns takes one line."""
+    grid = []
+    for decision, run in groupby(problem.decisions, problem.decisions.__getitem__):
+        names = list(run)
+        if len(names) > 5:
+            names, decision = [f"{names[0]} … {names[-1]}"], f"{len(names)} columns: {decision}"
+        grid += [[name, decision] for name in names]
+    return grid
 
 
 def training(outcome: Outcome) -> str:
@@ -35,7 +47,8 @@ def scores(outcome: Outcome) -> Grid:
     """Tabulate the held-out scores, with a header row."""
     grid = [["held out", "model", f"baseline: {outcome.baseline}"]]
     for name, *values in outcome.scores():
-        style = ".1%" if name == "accuracy" else ".3f" if name == "R²" else ",.5g"
+        style = ",.0f" if 1e3 <= values[0] < 1e12 else ",.4g"
+        style = {"accuracy": ".1%", "R²": ".3f"}.get(name, style)
         grid.append([name, *(format(value, style) for value in values)])
     return grid
 
@@ -59,9 +72,7 @@ def _aligned(grid: Grid) -> list[str]:
 
 def what_was_read(path: Path, table: Table, problem: Problem) -> str:
     """List the columns, and what became of each."""
-    return "\n".join(
-        [*reading(path, table), "", *_aligned([*map(list, problem.decisions.items())])]
-    )
+    return "\n".join([*reading(path, table), "", *_aligned(columns(problem))])
 
 
 def how_it_did(outcome: Outcome) -> str:

@@ -7,14 +7,18 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 import tinygrad_nn as tn
 from tinygrad_nn.cli.report import summary
+from tinygrad_nn.nn.layers import weighted_sum
+from tinygrad_nn.ops.op import Array
 from tinygrad_nn.training.tables.columns import Categorical
 from tinygrad_nn.training.tables.files import Table, rows_called
 from tinygrad_nn.training.tables.learning import Outcome, loss_of
+from tinygrad_nn.training.tables.model import TableModel
 from tinygrad_nn.training.tables.problem import Problem
 
 _EXPLAINED_ROWS, _PLOTTED_ROWS = 4, 500
@@ -25,9 +29,6 @@ def page(path: Path, table: Table, problem: Problem, outcome: Outcome) -> str:
     model, assets = outcome.model, files(__package__)
     rows = outcome.training_rows
     rows = rows if len(rows) <= 5 else rows[:: len(rows) // _EXPLAINED_ROWS][:_EXPLAINED_ROWS]
-    X = tn.Tensor(model.encode(problem.values, rows), name="X")
-    T = tn.Tensor(model.encode_target(problem.values, rows), name="T")
-    L = loss_of(model)(model.network(X).named("Y"), T).named("L")
     outputs = model.classes or [model.target.name]
     return Template((assets / "page.html").read_text("utf-8")).substitute(
         style=(assets / "style.css").read_text("utf-8"),
@@ -40,11 +41,27 @@ def page(path: Path, table: Table, problem: Problem, outcome: Outcome) -> str:
         loss=_loss_curve(outcome),
         training=escape(summary.training(outcome)),
         reading=_paragraphs(summary.reading(path, table)),
-        columns=_table([["column", "read as"], *map(list, problem.decisions.items())], "columns"),
+        columns=_table([["column", "read as"], *summary.columns(problem)], "columns"),
         network=tn.draw_network(model.network, features=model.inputs(), classes=outputs).svg(),
         rows=rows_called(table.row_numbers[rows].tolist()),
-        explanation=tn.explain(L)._repr_html_(),
+        explanation=tn.explain(_named_loss(model, problem, rows))._repr_html_(),
     )
+
+
+def _named_loss(model: TableModel, problem: Problem, rows: Array) -> tn.Tensor:
+    """Run the network on a few rows, with the letters that its diagram uses."""
+    layers = model.network.layers[::2]
+    letters = {1: ["Wb"], 2: ["Wb", "Vc"]}.get(len(layers))
+    H = tn.Tensor(model.encode(problem.values, rows), name="X")
+    for i, layer in enumerate(layers, 1):
+        weight, bias = letters[i - 1] if letters else (f"W{i}", f"b{i}")
+        W, b = tn.Tensor(layer.weight.data, True, weight), tn.Tensor(layer.bias.data, True, bias)
+        number = "" if letters else i
+        Z = weighted_sum(H, W, b).named(f"Z{number}")
+        H = Z.relu().named(f"H{number}")
+    T = model.encode_target(problem.values, rows)
+    T = np.eye(len(model.classes))[T] if model.classes else T
+    return loss_of(model)(Z.named("Y"), tn.Tensor(T, name="T")).named("L")
 
 
 def _paragraphs(lines: list[str]) -> str:

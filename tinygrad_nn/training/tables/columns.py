@@ -26,10 +26,11 @@ class Reader:
 
     def unit(self, name: str) -> str:
         """Find the unit that follows most of a column's numbers, as in 12 kg, if there is one."""
-        present = [cell for cell in _spread(self.table.column(name)) if cells.label(cell, ".")]
-        matches = filter(None, map(cells.MEASUREMENT.fullmatch, present))
+        spread = _spread(self.table.column(name))
+        matches = filter(None, map(cells.MEASUREMENT.fullmatch, spread))
         units = Counter(match[1].lower() for match in matches)
-        common = [unit for unit, count in units.items() if 2 * count > len(present)]
+        present = sum(1 for cell in spread if cells.label(cell, ".")) if units else 0
+        common = [unit for unit, count in units.items() if 2 * count > present]
         return next((unit for unit in common if not re.fullmatch("e[23]", unit)), "")
 
     def _bare(self, name: str, unit: str) -> list[str]:
@@ -127,9 +128,12 @@ def _is_ambiguous(cell: str) -> bool:
 
 def _evidence(column: list[str]) -> str | None:
     """Find the decimal mark from the first cell that fits only one, such as 2,5 or 1.000.000."""
-    for cell in dict.fromkeys(cell for cell in column if "." in cell or "," in cell):
-        if len(marks := cells.marks_that_fit(cell)) == 1:
-            return marks[0]
+    seen = set()
+    for cell in column:
+        if ("." in cell or "," in cell) and cell not in seen:
+            if len(marks := cells.marks_that_fit(cell)) == 1:
+                return marks[0]
+            seen.add(cell)
     return None
 
 

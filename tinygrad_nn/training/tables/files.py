@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,10 +48,15 @@ class Table:
     delimiter: str | None  # None for a workbook
     form: str  # how the file was read, in words
     notes: list[str] = field(default_factory=list)
+    _latest: dict[str, list[str]] = field(default_factory=dict)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [key(name) for name in self.names]
 
     def position(self, name: str) -> int:
         """Find a column, whatever its letter case and spaces."""
-        keys = [key(each) for each in self.names]
+        keys = self._keys
         if keys.count(key(name)) > 1:
             raise ValueError(f"two columns are called {quoted(name)}; rename one")
         if key(name) not in keys:
@@ -59,8 +65,9 @@ class Table:
 
     def column(self, name: str) -> list[str]:
         """Get a column's cells."""
-        cells: list[str] = self.cells[:, self.position(name)].tolist()
-        return cells
+        if name not in self._latest:  # a column is asked for several times in a row
+            self._latest = {name: self.cells[:, self.position(name)].tolist()}
+        return self._latest[name]
 
     def place(self, row: int, name: str) -> str:
         """Say where a cell is, as the user would look for it."""

@@ -10,7 +10,8 @@ from tinygrad_nn import nn, optim
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.random import generator
 from tinygrad_nn.training.history import History
-from tinygrad_nn.training.loop import Loss, fit
+from tinygrad_nn.training.loop import fit
+from tinygrad_nn.training.stepping import Loss
 from tinygrad_nn.training.tables.columns import Categorical, Numeric
 from tinygrad_nn.training.tables.model import TableModel
 from tinygrad_nn.training.tables.problem import Problem
@@ -77,7 +78,6 @@ def learn(problem: Problem, hidden: list[int], progress: bool) -> Outcome:
         model, history = _train(problem, training, hidden, progress)
         method = f"Trained on {len(training):,} rows, and scored on the other {len(held_out):,}."
         predicted = _answers(model, problem, held_out)
-        guessed = np.full(len(held_out), _usual(problem, training))
     else:
         training = held_out = rows
         model, history = _train(problem, rows, hidden, progress)
@@ -87,7 +87,7 @@ def learn(problem: Problem, hidden: list[int], progress: bool) -> Outcome:
         )
         folds = [(np.delete(rows, i), rows[i : i + 1]) for i in range(len(rows))]
         predicted = np.array([_left_out(problem, *fold, hidden) for fold in folds])
-        guessed = np.array([_usual(problem, others) for others, _ in folds])
+    guessed = np.full(len(held_out), _usual(problem, training))
     truth = problem.values[problem.target][held_out]
     return Outcome(model, history, training, method, truth, predicted, guessed)
 

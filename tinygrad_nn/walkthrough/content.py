@@ -7,6 +7,7 @@ import numpy as np
 
 from tinygrad_nn.graph.display import cells, shape_text, statistics
 from tinygrad_nn.graph.formulas.terms import Term
+from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.origin import Line
 
@@ -32,11 +33,13 @@ class Numbers(NamedTuple):
     blank: bool = False
 
     def grid(self) -> list[list[str]]:
-        """Lay out the numbers, or their corners. Further axes become matrices, one below another."""
+        """Lay out the numbers, or their corners. Further axes become matrices in a stack."""
         array = np.asarray(self.array)
         if not array.size or (array.ndim > 2 and self._is_large()):
             return []
-        stacked = array.reshape(-1, array.shape[-1]) if array.ndim else array
+        if not array.ndim:
+            return [["?" if self.blank else TEXT.render(Term("value", value=float(array)))]]
+        stacked = array.reshape(-1, array.shape[-1])
         rows, columns = (5, 5) if self._is_large() else (_MOST_ROWS, _MOST_COLUMNS)
         grid = cells(stacked, rows, columns, decimals=3 if np.abs(array).max() >= 1 else 4)
         return [["?" if self.blank else cell.text for cell in row] for row in grid]

@@ -244,6 +244,7 @@ def _index_item(node: ast.expr) -> Any:
 
 def _refusal(node: ast.AST) -> ValueError:
     return ValueError(
-        f"{ast.unparse(node)[:80]!r} is not allowed. Use names, numbers, + - * / ** @, comparisons, "
-        ".T, indexing by numbers, functions such as sum(x, axis=0), and steps such as Z = X @ W; ..."
+        f"{ast.unparse(node)[:80]!r} is not allowed. Use names, numbers, + - * / ** @, "
+        "comparisons, .T, indexing by numbers, functions such as sum(x, axis=0), and named steps "
+        'such as "Z = X @ W; sum(Z)".'
     )

@@ -8,7 +8,7 @@ import numpy as np
 from tinygrad_nn.check.diagnosis import diagnose
 from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.graph.display import number_text
-from tinygrad_nn.graph.formulas.derivation import definitions
+from tinygrad_nn.graph.formulas.derivation import definitions, shown
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops.op import Array, plain
 from tinygrad_nn.walkthrough.content import Content, Equation, Section, Sentence
@@ -81,7 +81,7 @@ class Grade(Document):
             found,
             right,
             name=name,
-            tolerance=_tolerance(found, found),
+            tolerance=_tolerance(found, found, _decimals(found)),
             sizes=sizes,
             upstream=user.grad if len(uses) == 1 else None,
             local=uses[0].send(np.ones_like(user.grad)) if len(uses) == 1 else None,
@@ -125,10 +125,8 @@ class Grade(Document):
             if mark is self.first_wrong:
                 title += [f". The first wrong step is {mark.step:,}, ", name]
                 rule = formulas.gradient(entry)
-                rows += [
-                    ("forward", forward_line(formulas, use.user))
-                    for use in formulas.uses(entry)[:4]
-                ]
+                users = dict.fromkeys(use.user for use in shown(formulas.uses(entry)))
+                rows += [("forward", forward_line(formulas, user)) for user in users]
                 rows.append(("rule", Equation([name, rule])))
                 rows += [("where", Equation(sides)) for sides in definitions(rule)]
         return [Section(title, rows)]
@@ -154,16 +152,17 @@ def _as_answer(name: str, answer: Array) -> Array:
     return array if array.dtype.kind == "f" else array.astype(float)
 
 
-def _tolerance(found: Array, right: Array) -> Array:
-    """Allow for floating point, and for an answer that was rounded by hand."""
+def _decimals(answer: Array) -> int | None:
+    """Tell to how many decimals an answer was written, if it looks rounded by hand."""
+    return next((n for n in range(_MOST_DECIMALS + 1) if _has_decimals(answer, n)), None)
+
+
+def _tolerance(found: Array, right: Array, decimals: int | None) -> float:
+    """Allow for floating point, and for rounded intermediate results to cost the last digit."""
     largest = np.abs(right[np.isfinite(right)]).max(initial=0)
     precision = max(np.finfo(x.dtype).eps for x in (found, right)) ** 0.6
-    for decimals in range(_MOST_DECIMALS + 1):
-        if _has_decimals(found, decimals):
-            # Rounded intermediate results can cost the last digit, unless nothing needs rounding.
-            unit = 0 if _has_decimals(right, decimals) else 10.0**-decimals if decimals else 0.5
-            return min(unit, _COARSEST * largest) + precision * largest
-    return precision * largest + 1e-6 * np.abs(right)
+    unit = 0 if decimals is None else 10.0**-decimals if decimals else 0.5
+    return float(min(unit, _COARSEST * largest) + precision * largest)
 
 
 def _has_decimals(array: Array, decimals: int) -> bool:
@@ -174,7 +173,12 @@ def _agrees(found: Array, right: Array) -> bool:
     right = np.asarray(right)
     if found.shape != right.shape and not found.size == right.size == 1:
         return False
+    decimals = _decimals(found)
+    if decimals is not None and _has_decimals(right, decimals):
+        decimals = None  # there was nothing to round
     with np.errstate(all="ignore"):
         same = (found == right) | (np.isnan(found) & np.isnan(right))
-        close = np.isfinite(right) & (np.abs(found - right) <= _tolerance(found, right))
+        close = np.isfinite(right) & (
+            np.abs(found - right) <= _tolerance(found, right, decimals) + 1e-6 * np.abs(right)
+        )
     return bool((same | close).all())

@@ -8,14 +8,14 @@ import numpy as np
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.graph.display import counted, shape_text
 from tinygrad_nn.graph.formulas import Formulas
-from tinygrad_nn.graph.formulas.terms import Term, reduction, symbol
-from tinygrad_nn.graph.outline import outline
+from tinygrad_nn.graph.formulas.terms import Term, symbol
+from tinygrad_nn.graph.outline import SMALL, outline
 from tinygrad_nn.graph.snapshot import Entry
-from tinygrad_nn.walkthrough.content import Content, Numbers, Section
+from tinygrad_nn.walkthrough.content import Content, Equation, Numbers, Section
 from tinygrad_nn.walkthrough.steps import Step, backward_order, forward_line
 from tinygrad_nn.walkthrough.why import why, why_no_gradient_at_all
 
-_MOST_SHOWN = 60  # tensors; of a larger graph, what repeats is shown once
+_MOST_SHOWN = 60  # tensors, where a folded graph leaves a choice
 
 
 class Lesson:
@@ -53,7 +53,7 @@ class Lesson:
     def shown(self) -> list[Entry]:
         """The entries to write about: all, or those that a folded diagram has cards for."""
         tensors = [entry for entry in self.graph.entries if entry.role != "number"]
-        if len(tensors) <= _MOST_SHOWN:
+        if len(tensors) <= SMALL:
             return tensors
         blocks = outline(self.graph).blocks
         chosen = {self.formulas.output, *(block.face for block in blocks)}
@@ -71,81 +71,53 @@ class Lesson:
 
     def sections(self) -> list[Section]:
         """Lay out the whole explanation."""
-        sections = [self.inputs(), self.forward_pass(), self.start()]
-        done = 0
+        sections, done = [self.inputs(), *self._forward_pass(), self.start()], 0
         for step in self.shown_steps:
-            sections += [*self._gap(done, step.number), step.section()]
+            sections += [*_gap(done, step.number), step.section()]
             done = step.number
-        return [
-            section
-            for section in [*sections, *self._gap(done, len(self.numbers) + 1)]
-            if section.rows or section.is_step
-        ]
-
-    @staticmethod
-    def _gap(before: int, after: int) -> Iterator[Section]:
-        if after - before > 1:
-            yield Section([f"… {counted(after - before - 1, 'step')} left out …"], [], is_step=True)
+        return [*sections, *_gap(done, len(self.numbers) + 1)]
 
     def inputs(self) -> Section:
         """List the leaves with their values."""
         leaves = (entry for entry in self.shown if not entry.inputs)
         return Section(["Inputs"], [(x.role, Numbers(symbol(x), x.value)) for x in leaves])
 
-    def forward_pass(self) -> Section:
-        """List what was computed, in order."""
-        rows: list[tuple[str, Content]] = []
+    def _forward_pass(self) -> Iterator[Section]:
+        lines: list[Content] = []
         for entry in self.shown:
             if entry.inputs:
-                line = forward_line(
-                    self.formulas, entry, shape_text(entry.shape) * bool(entry.shape)
-                )
-                value = [] if entry.shape else [Term("value", value=float(entry.value))]
-                rows.append(("", line._replace(sides=[*line.sides, *value])))
-        if len(rows) < (ops := sum(bool(entry.inputs) for entry in self.graph.entries)):
-            rows.append(
-                ("", [f"These are {len(rows)} of {ops:,} ops. A loop is shown by its last pass."])
-            )
-        return Section(["Forward pass"], rows)
+                sides = forward_line(self.formulas, entry).sides
+                if entry.shape:
+                    lines.append(Equation(sides, shape_text(entry.shape)))
+                else:
+                    lines.append(Equation([*sides, Term("value", value=float(entry.value))]))
+        ops = sum(bool(entry.inputs) for entry in self.graph.entries)
+        if len(lines) < ops:
+            lines.append([f"These are {len(lines)} of {ops:,} ops. A loop shows its last pass."])
+        if lines:
+            yield Section(["Forward pass"], [("", line) for line in lines])
 
     def start(self) -> Section:
         """Say where the backward pass starts, or why there is none."""
-        formulas, output = self.formulas, self.formulas.output
-        if output.grad is None:
-            return Section(["Backward pass"], why_no_gradient_at_all(formulas).rows)
-        seed = formulas.gradient_symbol(output)
-        rows: list[tuple[str, Content]] = []
-        if np.size(output.value) == 1:
-            rows.append(
-                (
-                    "",
-                    ["Start from ", seed, " = 1, and go back through the ops with the chain rule."],
-                )
-            )
-        elif np.all(output.grad == 1):
-            summed = [formulas.loss, " = ", reduction("Σ", symbol(output), None, 0)]
-            rows.append(
-                (
-                    "",
-                    [
-                        symbol(output),
-                        " is not a scalar, so take ",
-                        *summed,
-                        ". Then every element of ",
-                        seed,
-                        " is 1.",
-                    ],
-                )
-            )
-        else:
-            rows.append(("", Numbers(seed, output.grad, "as given to backward")))
+        if self.formulas.output.grad is None:
+            return Section(["Backward pass"], why_no_gradient_at_all(self.formulas).rows)
+        lines = [self._seed()]
         if len(self.shown_steps) < len(self.numbers):
-            rows.append(
-                (
-                    "",
-                    [
-                        f"There are {len(self.numbers):,} steps. To see any of them, index the explanation by a name or a number."
-                    ],
-                )
-            )
-        return Section(["Backward pass"], rows)
+            others = "For one that is left out, index the explanation by a tensor's name."
+            lines.append([f"There are {len(self.numbers):,} steps. {others}"])
+        return Section(["Backward pass"], [("", line) for line in lines])
+
+    def _seed(self) -> Content:
+        output = self.formulas.output
+        name, seed = symbol(output), self.formulas.gradient_symbol(output)
+        if np.size(output.value) == 1:
+            return ["Start from ", seed, " = 1, and go back through the ops with the chain rule."]
+        if np.any(output.grad != 1):
+            return Numbers(seed, output.grad, "as given to backward")
+        loss = Term("infix", (self.formulas.loss, Term("reduce", (name,), "Σ")), "=")
+        return [name, " is not a scalar, so take ", loss, ". Every element of ", seed, " is 1."]
+
+
+def _gap(before: int, after: int) -> Iterator[Section]:
+    if after - before > 1:
+        yield Section([f"… {counted(after - before - 1, 'step')} left out …"], [], is_step=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_nn.graph.formulas import Formulas
+from tinygrad_nn.graph.formulas import Formulas, display_name
 from tinygrad_nn.graph.formulas.terms import DOTS, Term, symbol, word
 from tinygrad_nn.graph.formulas.uses import Use
 from tinygrad_nn.graph.snapshot import Entry
@@ -54,7 +54,7 @@ class Paths(Document):
         self.rest = target.grad - listed if self.count > limit else np.zeros_like(target.grad)
 
     def _walk(self) -> Iterator[Route]:
-        """Go depth first, by the shortest way first. Routes share the work on their common start."""
+        """Go depth first, by the shortest way first. Routes share the work on a common start."""
         output, trail = self._formulas.output, list[Use]()
         stack = [(use, output.grad, 0) for use in self._choices(output)]
         while stack:
@@ -83,12 +83,12 @@ class Paths(Document):
         for n, route in enumerate(self._routes, 1):
             stops = [symbol(route.uses[0].user), *(symbol(use.entry) for use in route.uses)]
             stops = stops if len(stops) <= _LONGEST + 1 else [*stops[:3], DOTS, *stops[-3:]]
-            length = f"{len(route.uses):,} ops" * (DOTS in stops)
-            rows.append((f"route {n}", Equation([Term("infix", tuple(stops), "→")], length)))
+            remark = f"{len(route.uses):,} ops" if DOTS in stops else _which_operands(route)
+            rows.append((f"route {n}", Equation([Term("infix", tuple(stops), "→")], remark)))
             rows.append(("", _slopes(route) or Numbers(word("contribution"), route.contribution)))
         if self.count > len(self):
-            others = word(f"the other {_amount(self.count - len(self))}")
-            rows.append(("rest", Numbers(others, self.rest)))
+            others = f"from the other routes ({_amount(self.count - len(self))})"
+            rows.append(("rest", Numbers(word("contribution"), self.rest, others)))
         rows.append(("sum", Numbers(name, self._target.grad)))
         routes = "1 route" if self.count == 1 else f"{_amount(self.count)} routes"
         title = [routes, " from ", symbol(self._formulas.output), " to ", symbol(self._target)]
@@ -97,6 +97,12 @@ class Paths(Document):
 
 def _amount(count: int) -> str:
     return f"{count:,}" if count < 10**15 else f"about 1e{round(math.log10(count))}"
+
+
+def _which_operands(route: Route) -> str:
+    """Tell apart the routes through an op that takes one tensor twice, as x · x does."""
+    twice = (use for use in route.uses if use.user.inputs.count(use.entry) > 1)
+    return ", ".join(f"by operand {use.position + 1} of {display_name(use.user)}" for use in twice)
 
 
 def _slopes(route: Route) -> Equation | None:

@@ -1,16 +1,20 @@
 """Write both passes as a NumPy module, by tracing the ops and their rules."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.engine.sweep import broadcast_axes
+from tinygrad_nn.graph.formulas import display_name
+from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.graph.formulas.uses import Use
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops import elementwise as ew
 from tinygrad_nn.ops.index import ASSIGN, INDEX
-from tinygrad_nn.ops.op import Array, plain
+from tinygrad_nn.ops.neural import SOFTMAX
+from tinygrad_nn.ops.op import Array, Op, plain
 from tinygrad_nn.ops.random import RANDOM_OPS
 from tinygrad_nn.ops.reduce import MAX, MIN
 from tinygrad_nn.tracing.program import Program
@@ -20,6 +24,7 @@ from tinygrad_nn.tracing.tracer import TraceError, Tracer
 from tinygrad_nn.walkthrough.lesson import Lesson
 
 _LARGEST_WRITTEN = 2000  # elements of data that are written into the module
+_MOST_UNNAMED = 6  # more arrays with no name than this are constants, not arguments
 _MOST_COMMENTS = 200
 _SELECTIONS = {ew.where, ew.gate, ew.maximum, ew.minimum, ew.relu, INDEX, ASSIGN, MAX, MIN}
 _TAME = {
@@ -44,13 +49,14 @@ def to_python(lesson: Lesson) -> str:
     outputs = [passes.gradients[x] for x in parameters] + [
         passes.values[x] for x in passes.selected
     ]
+    outputs.append(passes.values[lesson.formulas.output])  # the forward pass runs to its end
     code = standalone(
         passes.program,
         [x.variable if isinstance(x, Tracer) else x for x in outputs],
         reserved=("gradients", "given", "leaves", "RECORDED", "float", "bool", "ValueError"),
         comments=passes.comments,
     )
-    lines = _with_shape_checks(code.lines, passes.selected, code.results[len(parameters) :])
+    lines = _with_shape_checks(code.lines, passes.selected, code.results[len(parameters) : -1])
     items = [f"{x.name!r}: {text}" for x, text in zip(parameters, code.results, strict=False)]
     signature, arguments, recorded = _arguments(passes.arguments, code)
     body = [
@@ -82,8 +88,10 @@ def _arguments(entries: list[Entry], code: Code) -> tuple[list[str], list[str], 
     keywords, lines, recorded = [], [], []
     for entry, variable in zip(entries, code.parameters, strict=True):
         key, default = repr(entry.name), ""
-        if entry.role != "parameter" and np.size(entry.value) <= _LARGEST_WRITTEN:
-            recorded.append(f"{key}: {literal(entry.value)}")
+        if entry.role != "parameter" and _is_small(entry):
+            recorded.append(
+                f"{key}: {literal(entry.value)}".replace("], [", "],\n" + " " * 8 + "[")
+            )
             default = f"RECORDED[{key}]"
         if variable == entry.name:
             keywords.append(f"{variable}={default}" if default else variable)
@@ -121,48 +129,64 @@ class _Passes:
         self.comments: dict[Any, str] = {}
         self._wild: set[Entry] = set()  # whose value or slope can be infinite or NaN
         self._masked: set[Entry] = set()  # some of whose elements may not be selected
+        unnamed = sum(x.role == "data" and not x.given_name for x in lesson.graph.entries)
         for entry in lesson.graph.entries:
-            self.values[entry] = self._forward(entry)
+            is_unnamed_data = entry.role == "data" and not entry.given_name and _is_small(entry)
+            if entry.role == "number" or (is_unnamed_data and unnamed > _MOST_UNNAMED):
+                self.values[entry] = entry.value
+            elif entry.op is None or entry.op in RANDOM_OPS:
+                self.arguments.append(entry)
+                self.values[entry] = Tracer.input(self.program, entry.value, entry.name)
+            else:
+                self.values[entry] = self._forward(entry, entry.op)
 
-        output = self.formulas.output
-        self.gradients = {output: output.grad}
+        self.gradients = {self.formulas.output: self.formulas.output.grad}
         for entry in lesson.numbers:
             uses = self.formulas.uses(entry)
             if any(
-                use.op in _SELECTIONS or (use.op.elementwise and use.user in self._masked)
-                for use in uses
+                u.op in _SELECTIONS or (u.op.elementwise and u.user in self._masked) for u in uses
             ):
                 self._masked.add(entry)
             first, *others = map(self._part, uses)
-            gradient = self.gradients[entry] = sum(others, first)
-            if isinstance(gradient, Tracer) and gradient.variable.name is None:
-                gradient.variable.name = f"d{_short_name(entry)}"
-                if len(lesson.numbers) <= _MOST_COMMENTS:
-                    self.comments[gradient.variable] = self.formulas.gradient_text(entry)
+            self.gradients[entry] = sum(others, first)
+        self._name_and_comment(with_comments=len(lesson.numbers) <= _MOST_COMMENTS)
 
-    def _forward(self, entry: Entry) -> Array:
-        if entry.op is None or entry.op in RANDOM_OPS:
-            is_small = np.size(entry.value) <= _LARGEST_WRITTEN
-            if entry.role == "number" or (
-                entry.role == "data" and is_small and not entry.given_name
-            ):
-                return entry.value
-            self.arguments.append(entry)
-            return Tracer.input(self.program, entry.value, entry.name)
-        value = entry.op(*(self.values[x] for x in entry.inputs), **entry.node.settings)
-        masked = entry.op is INDEX and any(
-            np.result_type(x.value).kind == "b" for x in entry.inputs[1:]
-        )
-        if isinstance(value, Tracer):
-            if entry.given_name or masked or not entry.name.startswith("t_"):
-                value.variable.name = entry.name
-            if masked and entry.grad is not None:
-                self.selected.append(entry)
-        if entry.op.elementwise and (
-            not _is_tame(entry) or not self._wild.isdisjoint(entry.inputs)
-        ):
+    def _forward(self, entry: Entry, op: Op) -> Array:
+        value = op(*(self.values[x] for x in entry.inputs), **entry.node.settings)
+        by_mask = op is INDEX and any(np.result_type(x.value).kind == "b" for x in entry.inputs[1:])
+        if by_mask and entry.grad is not None:
+            self.selected.append(entry)
+        if op.elementwise and (not _is_tame(entry) or not self._wild.isdisjoint(entry.inputs)):
             self._wild.add(entry)
         return value
+
+    def _name_and_comment(self, *, with_comments: bool) -> None:
+        """Give a line to what the user named, and to what the backward pass needs again."""
+        steps = self.program.instructions
+        reads, inline = Counter(x for step in steps for x in step.reads), set()
+        for entry, value in self.values.items():
+            if isinstance(value, Tracer):
+                is_needed = reads[value.variable] > 1 or entry in self.selected
+                if is_needed or not self.formulas.is_temporary(entry):
+                    value.variable.name = entry.name
+                else:
+                    inline.add(display_name(entry))
+        for step in steps:
+            if step.op is SOFTMAX and step.result.name is None:
+                step.result.name = "P"
+        for entry, g in self.gradients.items():
+            if isinstance(g, Tracer) and not g.variable.name and display_name(entry) not in inline:
+                g.variable.name = f"d{entry.name}"
+                if with_comments:
+                    self.comments[g.variable] = self._comment(entry, inline)
+
+    def _comment(self, entry: Entry, inline: set[str]) -> str:
+        """Give the formula in a form that mentions only variables of the code."""
+        formulas = self.formulas
+        for form in (formulas.gradient(entry), formulas.gradient_in_own_names(entry)):
+            if inline.isdisjoint(TEXT.render(x) for x in form.walk() if x.is_symbol):
+                return TEXT.equation([formulas.gradient_symbol(entry), form])
+        return formulas.gradient_name(entry)
 
     def _part(self, use: Use) -> Array:
         """Do what the engine's `fitted` does, but only where it can make a difference."""
@@ -195,5 +219,5 @@ def _is_tame(entry: Entry) -> bool:
     return entry.op in _TAME or not entry.node.requires_grad
 
 
-def _short_name(entry: Entry) -> str:
-    return entry.name if entry.given_name else entry.name.replace("_", "")
+def _is_small(entry: Entry) -> bool:
+    return bool(np.size(entry.value) <= _LARGEST_WRITTEN)

@@ -76,9 +76,8 @@ class Stepper:
                 "backward": frame.steps_done >= 0,
             }
             attribute = escape(json.dumps(state, separators=(",", ":")))
-            panels.append(
-                f'<div class="tn-frame" data-state="{attribute}">{html.write([frame.section])}</div>'
-            )
+            content = html.write([frame.section])
+            panels.append(f'<div class="tn-frame" data-state="{attribute}">{content}</div>')
         light, dark = self.drawing.diagram("light").svg(), self.drawing.diagram("dark").svg()
         return page.stepper(light, dark, "\n".join(panels))
 

@@ -12,6 +12,7 @@ from tinygrad_nn.graph.formulas.terms import Term, axes_text, symbol, word
 from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.graph.formulas.uses import Use
 from tinygrad_nn.graph.snapshot import Entry
+from tinygrad_nn.ops import windows
 from tinygrad_nn.ops.index import SCATTER_ADD
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.shape import BROADCAST_TO
@@ -22,6 +23,14 @@ from tinygrad_nn.walkthrough.shortcuts import prediction_minus_target
 from tinygrad_nn.walkthrough.worked import work_through
 
 Rows = Iterator[tuple[str, Content]]
+
+_GLOSSARY = {
+    SCATTER_ADD: "puts each number back where it was read, and adds up repeats. The rest is 0.",
+    windows.CONV2D_TRANSPOSE: "spreads each output's gradient over its window, times the kernel.",
+    windows.CORRELATE: "adds up the input's windows, each times the gradient of its output.",
+    windows.TO_WINNERS: "hands each gradient to the largest element of its window.",
+    windows.SPREAD: "hands each gradient to every element of its window.",
+}
 
 
 def backward_order(formulas: Formulas) -> list[Entry]:
@@ -95,8 +104,11 @@ class Step(Document):
         else:
             yield from self._several_uses(uses)
             yield "sum", rule
-        if sides := work_through(formulas, entry):
-            yield "element" if entry.shape else "numbers", Equation(sides, stacked=len(sides) > 3)
+        if sides := distinct(*work_through(formulas, entry)):
+            yield (
+                "element" if entry.shape else "numbers",
+                Equation(sides, stacked=bool(entry.shape and sides[3:])),
+            )
         if entry.shape or not sides:
             yield "result", Numbers(name, entry.grad)
 
@@ -149,8 +161,9 @@ def _notes(use: Use) -> Iterator[Sentence]:
         use.user.value
     ):
         yield ["Each element of ", symbol(use.entry), " gets a copy of this."]
-    if any(step.op is SCATTER_ADD for step in steps):
-        yield ["scatter puts each number back where it was read, adding repeats. The rest is 0."]
+    for op in dict.fromkeys(step.op for step in steps):
+        if op in _GLOSSARY:
+            yield [f"{op.name} {_GLOSSARY[op]}"]
     if any(map(use.hides, steps)):
         yield ["The reshapes that line the axes up are left out."]
 
@@ -164,6 +177,9 @@ def _shapes(term: Term) -> Term | None:
         return next(filter(None, map(_shapes, term.args)), None)
     if term.head == "reduce" and (inner := _shapes(term.args[0])):
         return replace(term, args=(inner, *term.args[1:]))
+    operands = tuple(filter(None, map(_shapes, term.args))) if term.head == "call" else ()
+    if any(x.shape != term.shape for x in operands):
+        return replace(term, args=tuple(word(shape_text(x.shape)) for x in operands))
     if not term.shape or term.head == "number":
         return None
     text = shape_text(term.shape)

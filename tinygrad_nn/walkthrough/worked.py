@@ -30,12 +30,18 @@ def by_name(tensor: Term, index: Shape, value: float) -> Term:
     """Write an element as W[0, 2]."""
     if tensor.head == "number" or not index:
         return tensor.shaped(())
+    if tensor.head == "gradient":
+        return Term("gradient", (tensor.args[0], by_name(tensor.args[1], index, value)))
     return Term("element", (tensor, word(", ".join(map(str, index)))))
 
 
 def by_value(tensor: Term, index: Shape, value: float) -> Term:
     """Write an element as its number."""
-    return tensor.shaped(()) if tensor.head == "number" else Term("value", value=value)
+    return (
+        tensor.shaped(())
+        if tensor.head == "number"
+        else Term("value", (), tensor.head, value=value)
+    )
 
 
 def work_through(formulas: Formulas, entry: Entry) -> list[Term]:
@@ -53,9 +59,7 @@ def work_through(formulas: Formulas, entry: Entry) -> list[Term]:
         return []
     name, value = formulas.gradient_symbol(entry), float(entry.grad[index])
     sides = [by_name(name, index, value), *[named] * bool(index), substituted]
-    if substituted.args:
-        sides.append(by_value(name, index, value))
-    return sides if substituted.size <= _LONGEST else []
+    return [*sides, by_value(name, index, value)] if substituted.size <= _LONGEST else []
 
 
 class _Unclear(Exception):

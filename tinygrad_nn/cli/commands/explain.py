@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+SETTINGS = {"ignore_unknown_options": True}  # an expression may start with a minus sign
+
 
 def run(
     expression: Annotated[

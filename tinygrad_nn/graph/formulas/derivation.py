@@ -1,6 +1,7 @@
 """The formulas of a snapshot. Each is worked out when it is asked for."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,7 +19,7 @@ MOST_USES = 4
 """Of more uses than this, only the first two and the last are written out."""
 
 _DEEPEST = 6  # how many unnamed results in a row are put back into the formula that uses them
-_LONGEST = 28  # in symbols
+_LONGEST = 24  # in symbols
 
 
 def display_name(entry: Entry) -> str:
@@ -51,6 +52,10 @@ class Formulas:
     @cached_property
     def _names(self) -> set[str]:
         return {entry.name for entry in self.snapshot.entries}
+
+    @cached_property
+    def _unnamed(self) -> set[str]:
+        return {x.name for x in self.snapshot.entries if x.inputs and not x.given_name}
 
     def _free_name(self, *wishes: str) -> str:
         return next((name for name in wishes if name not in self._names), f"{wishes[0]}′")
@@ -85,19 +90,35 @@ class Formulas:
         settings = {"shape": entry.shape} if entry.op is RESHAPE else entry.node.settings  # no −1
         return write(entry.op, operands, settings, entry.shape)
 
-    def _is_temporary(self, entry: Entry) -> bool:
+    @staticmethod
+    def is_temporary(entry: Entry) -> bool:
+        """Tell whether an entry is just a part of a larger expression in the user's code."""
         unnamed = not entry.given_name and symbol(entry).head == "subscript"
         return unnamed and entry.op is not None and len(entry.users) == 1
 
     def _operand(self, entry: Entry, depth: int) -> Term:
-        if depth and self._is_temporary(entry) and len(entry.inputs) <= 3:
+        if depth and self.is_temporary(entry) and len(entry.inputs) <= 3:
             return self.forward(entry, depth - 1)
         return symbol(entry)
 
+    def _in_own_names(self, formula: Callable[[Entry, int], Term], entry: Entry) -> Term:
+        """Replace the unnamed results in a formula, if that gets rid of all and stays short."""
+        if not self.is_temporary(entry):
+            term = formula(entry, _DEEPEST)
+            numbered = (
+                f"{x.args[0].label}_{x.args[1].label}" for x in term.walk() if x.head == "subscript"
+            )
+            is_short = (
+                term.size + sum(x.size for _, x in definitions(term)) <= _LONGEST
+                and len(definitions(term)) <= 1
+            )
+            if is_short and self._unnamed.isdisjoint(numbered):
+                return term
+        return formula(entry, 0)
+
     def forward_in_own_names(self, entry: Entry) -> Term:
-        """Write what an entry was computed from, with no unnamed results if that stays short."""
-        term = self.forward(entry, 0 if self._is_temporary(entry) else _DEEPEST)
-        return term if term.size <= _LONGEST else self.forward(entry)
+        """Write what an entry was computed from, with no unnamed results if possible."""
+        return self._in_own_names(self.forward, entry)
 
     # Backward
 
@@ -114,7 +135,7 @@ class Formulas:
         """Write what one use adds to the gradient."""
         user, entry = use.user, use.entry
         g = self.incoming(user)
-        if depth and self._is_temporary(user) and len(self.uses(user)) <= 2:
+        if depth and self.is_temporary(user) and len(self.uses(user)) <= 2:
             inner = self.gradient(user, depth - 1)
             # A formula leaves out that it is spread over a shape. Only elementwise ops don't mind.
             if inner.size <= _LONGEST and (use.op.elementwise or not self._is_spread(inner, user)):
@@ -152,11 +173,8 @@ class Formulas:
         return with_dots([self.part(use, depth) for use in shown(uses)], len(uses))
 
     def gradient_in_own_names(self, entry: Entry) -> Term:
-        """Write an entry's gradient, with no unnamed results if that stays short."""
-        term = self.gradient(entry, 0 if self._is_temporary(entry) else _DEEPEST)
-        letters = {x for x in term.walk() if x.head == "name" and x.args}
-        is_clear = term.size <= _LONGEST and len(letters) <= 1
-        return term if is_clear else self.gradient(entry)
+        """Write an entry's gradient, with no unnamed results if possible."""
+        return self._in_own_names(self.gradient, entry)
 
     # As text, for the cards of a diagram
 

@@ -20,8 +20,8 @@ class _Html(Renderer):
 
     def sign(self, sign: str) -> str:
         # A long line may break before a sum's or an equation's sign.
-        before = " " if sign in ("+", "−", "=") else "&nbsp;"
-        return "&#8239;" if sign == " " else f"{before}{escape(sign)}&nbsp;"
+        written = _span("sign", escape(sign.strip()))
+        return f"<wbr>{written}" if sign in ("+", "−", "=", "→") else written
 
     def fraction(self, top: str, bottom: str) -> str:
         return _span("fraction", f"<span>{top}</span><span>{bottom}</span>")

@@ -10,6 +10,7 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 )
+_ACCENTED = set("àáâäåçèéêëìíîïñòóôöøùúûüßÄÅÉÖØÜ")  # which pdflatex's default fonts can make
 _SYMBOLS = {
     **{
         unicodedata.lookup(
@@ -56,6 +57,8 @@ _SYMBOLS = {
 def _escaped(character: str, *, in_math: bool) -> str:
     if character in _SYMBOLS:
         return _SYMBOLS[character] if in_math else f"${_SYMBOLS[character]}$"
+    if character in _ACCENTED:
+        return f"\\textit{{{character}}}" if in_math else character
     if not character.isascii():
         # A document defines \glyph, since pdflatex stops at a character that it has no font for.
         return f"\\glyph{{{ord(character):04X}}}{{{character}}}"

@@ -40,7 +40,11 @@ def write(op: Op, operands: Sequence[Term], settings: Settings, result: Shape) -
 
 def _is_telling(key: str, value: Any) -> bool:
     is_simple = isinstance(value, int | float | str | tuple) and len(str(value)) <= 16
-    return is_simple and value is not False and key not in ("edges", "keepdims", "classes", "shape")
+    is_implied = key in ("edges", "keepdims", "classes", "shape") or (key, str(value)) == (
+        "groups",
+        "1",
+    )
+    return is_simple and value is not False and not is_implied
 
 
 def _setting(key: str, value: Any) -> Term:

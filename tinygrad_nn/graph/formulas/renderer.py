@@ -76,6 +76,10 @@ class Renderer(ABC):
     def lowered(self, base: str, index: str) -> str:
         """Write a subscript, whose text is not yet escaped."""
 
+    def over(self, sign: str, axes: str) -> str:
+        """Say along what a sum runs."""
+        return self.lowered(sign, axes)
+
     def gradient(self, top: str, bottom: str) -> str:
         """Write ∂top/∂bottom."""
         return self.fraction(self.word("∂") + top, self.word("∂") + bottom)
@@ -144,7 +148,7 @@ class Renderer(ABC):
                 return self.sign(term.label).join(map(render, args, places))
             case "reduce":
                 sign = self.word(term.label)
-                sign = self.lowered(sign, args[1].label) if args[1:] else sign
+                sign = self.over(sign, args[1].label) if args[1:] else sign
                 return sign + self.sign(" ") + render(args[0], Level.GRADIENT)
             case "add":
                 return render(args[0], Level.SUM) + "".join(map(self._added, args[1:]))
@@ -197,9 +201,7 @@ class Renderer(ABC):
 
     def _place_in(self, product: Term, i: int) -> Level:
         factor, others = product.args[i], product.args[:i] + product.args[i + 1 :]
-        if i == 0 and (
-            factor.head == product.head or factor.head == "negate" or _is_negative(factor)
-        ):
+        if i == 0 and (factor.head == product.head or factor.head in ("negate", "number")):
             return Level.NEGATIVE
         if factor.head == "reduce" and i == len(others):
             return Level.PRODUCT

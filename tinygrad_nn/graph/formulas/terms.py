@@ -1,5 +1,6 @@
 """A formula is a tree of terms. Text, LaTeX and HTML are all written from the same tree."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,8 +11,8 @@ from tinygrad_nn.graph.snapshot import Entry
 Shape = tuple[int, ...]
 Head = Literal[
     "name",  # a tensor, called `label`. One that we introduce has its definition as an argument
-    "number",  # a constant, `value`
-    "value",  # a number put in the place of a name, which tidying leaves alone
+    "number",  # a constant, `value`. One that tidying multiplied out has its factors as arguments
+    "value",  # a number in the place of a term whose head is `label`. Tidying leaves it alone
     "word",  # upright text, such as a setting
     "subscript",  # h₁
     "gradient",  # ∂L/∂x
@@ -44,7 +45,9 @@ class Term:
     @cached_property
     def size(self) -> int:
         """How many symbols a reader has to take in."""
-        return 1 if self.is_symbol else 1 + sum(arg.size for arg in self.args)
+        return (
+            1 if self.is_symbol or self.head == "number" else 1 + sum(arg.size for arg in self.args)
+        )
 
     @property
     def is_symbol(self) -> bool:
@@ -88,14 +91,27 @@ def total(terms: Sequence[Term]) -> Term:
 
 
 ZERO, ONE, DOTS = number(0), number(1), word("…")
+_FAMILIAR = {
+    math.pi: word("π"),
+    math.log(2): call("ln", number(2)),
+    math.log(10): call("ln", number(10)),
+    math.sqrt(2 * math.pi): Term("root", (word("2π"),)),
+}
+
+
+def literal(value: float) -> Term:
+    """Write a number from the code as it was probably typed: √3 rather than 1.732051."""
+    if 1 < value < 1000 and value % 1 and math.sqrt(round(value * value)) == value:
+        return Term("root", (number(round(value * value)),))
+    return _FAMILIAR.get(value) or number(value)
 
 
 def symbol(entry: Entry) -> Term:
     """Make the term that stands for an entry. Only the numbers that we added are subscripts."""
     if entry.role == "number":
-        return number(entry.value)
+        return literal(entry.value)
     stem, _, count = entry.name.rpartition("_")
-    if entry.name != entry.given_name and count.isdigit():
+    if entry.name != entry.given_name and count.isdecimal():
         return Term("subscript", (Term("name", label=stem), word(count)), shape=entry.shape)
     return Term("name", label=entry.name, shape=entry.shape)
 

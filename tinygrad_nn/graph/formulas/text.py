@@ -31,9 +31,10 @@ class _Text(Renderer):
         return f"{base}^{self.render(exponent, Level.ATOM)}"
 
     def lowered(self, base: str, index: str) -> str:
-        if index.isdigit():
-            return base + subscript(int(index))
-        return f"{base}_{index}" if index.isalpha() else f"{base}_({index})"
+        return base + subscript(int(index))
+
+    def over(self, sign: str, axes: str) -> str:
+        return f"{sign} over {axes} of"
 
 
 TEXT = _Text()

@@ -4,20 +4,12 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from tinygrad_nn.graph.formulas.terms import ONE, ZERO, Shape, Term, call, negate, number, word
-
-_KNOWN_CONSTANTS = {
-    math.log(2): call("ln", number(2)),
-    math.log(10): call("ln", number(10)),
-    math.sqrt(2 * math.pi): Term("root", (word("2π"),)),
-}
+from tinygrad_nn.graph.formulas.terms import ONE, ZERO, Shape, Term, negate, number
 
 
 def tidy(term: Term) -> Term:
     """Simplify a term without changing its value."""
-    if term.head == "number":
-        return _KNOWN_CONSTANTS.get(term.value, term)
-    if term.is_symbol or not term.args:
+    if term.is_symbol or term.head == "number" or not term.args:
         return term
     term = replace(term, args=tuple(map(tidy, term.args)))
     first, last = term.args[0], term.args[-1]
@@ -57,7 +49,10 @@ class _Product:
         side = self.below if inverted else self.above
         if x.head == "negate" or (x.head == "number" and x.value < 0):
             self.negative = not self.negative
-            self.times(x.args[0] if x.args else number(-x.value), inverted=inverted)
+            positive = x.args[0] if x.head == "negate" else replace(x, value=-x.value)
+            self.times(positive, inverted=inverted)
+        elif x.head == "number" and x.args:
+            side += x.args
         elif x.head in ("multiply", "divide"):
             for i, factor in enumerate(x.args):
                 self.times(factor, inverted=inverted != (x.head == "divide" and i == 1))
@@ -76,27 +71,38 @@ class _Product:
     def term(self, shape: Shape) -> Term:
         # Only what cancels outright is cancelled, so that 2 (Y − T) / 12 still shows its n.
         tops, bottoms = (
-            Counter(x.value for x in side if x.head == "number")
+            Counter(x.value for x in side if x.head == "number" and x.value != 1)
             for side in (self.above, self.below)
         )
-        top, bottom = (math.prod(x.elements()) for x in (tops - bottoms, bottoms - tops))
+        top, bottom = _multiplied(tops - bottoms), _multiplied(bottoms - tops)
         above, below = ([x for x in xs if x.head != "number"] for xs in (self.above, self.below))
-        if top == 0 and bottom:
+        if top.value == 0 and bottom.value:
             return ZERO
-        if bottom and top % bottom == 0:
-            top, bottom = top / bottom, 1
+        if bottom.value not in (0, 1) and top.value % bottom.value == 0:
+            top, bottom = number(top.value / bottom.value), ONE
         result = _joined(top, above, shape)
-        if bottom != 1 or below:
+        if bottom.value != 1 or below:
             result = Term("divide", (result, _joined(bottom, below, shape)), shape=shape)
         if self.negative and result.head == "number":
-            return number(-top)
+            return replace(top, value=-top.value)
         return negate(result) if self.negative else result
 
 
-def _joined(coefficient: float, factors: list[Term], shape: Shape) -> Term:
-    if coefficient != 1 or not factors:
+def _multiplied(counts: Counter[float]) -> Term:
+    factors = [*counts.elements()]
+    return Term(
+        "number", tuple(map(number, factors)) * (len(factors) > 1), value=math.prod(factors)
+    )
+
+
+def _joined(coefficient: Term, factors: list[Term], shape: Shape) -> Term:
+    if coefficient.value != 1 or not factors:
         # The chain rule reads as the incoming gradient times a slope: ∂L/∂y · 2x.
-        place = int(len(factors) > 1 and factors[0].head == "gradient")
-        factors = [*factors[:place], number(coefficient), *factors[place:]]
+        place = int(
+            len(factors) > 1
+            and "gradient" in (factors[0].head, factors[0].label)
+            and factors[0].head != "name"
+        )
+        factors = [*factors[:place], coefficient, *factors[place:]]
     shape = shape if any(factor.shape for factor in factors) else ()
     return factors[0] if len(factors) == 1 else Term("multiply", tuple(factors), shape=shape)

@@ -10,7 +10,7 @@ import numpy as np
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.sweep import broadcast_axes, fitted
 from tinygrad_nn.graph.formulas.notation import swaps_last_two, write
-from tinygrad_nn.graph.formulas.terms import ONE, Shape, Term, number, word
+from tinygrad_nn.graph.formulas.terms import ONE, Shape, Term, literal, number, word
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops import elementwise, logic, shape
 from tinygrad_nn.ops.index import INDEX
@@ -150,7 +150,7 @@ def constant(value: Array) -> Term:
     """Write a constant that a rule made for itself."""
     value = np.asarray(plain(value))
     if not value.ndim or (value.dtype.kind in "fb" and _is_uniform(value)):
-        return number(value.flat[0].item()).shaped(value.shape)
+        return literal(value.flat[0].item()).shaped(value.shape)
     if value.ndim == 1 and value.size < 6:
         return word(f"[{', '.join(f'{x:.4g}' for x in value.tolist())}]").shaped(value.shape)
     is_identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))

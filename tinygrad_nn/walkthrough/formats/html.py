@@ -8,6 +8,8 @@ from tinygrad_nn.graph.formulas.html import HTML
 from tinygrad_nn.origin import Line
 from tinygrad_nn.walkthrough.content import Content, Equation, Numbers, Section, Sentence
 
+_EQUALS = HTML.sign("=")
+
 
 def write(sections: Sequence[Section]) -> str:
     """Write sections as HTML elements."""
@@ -52,7 +54,7 @@ def _row(content: Content) -> str:
     if not content.stacked:
         return _maths(HTML.equation(content.sides)) + _remark(content.remark)
     first, second, *others = map(HTML.render, content.sides)
-    return _maths("<br>=&nbsp;".join([f"{first} =&nbsp;{second}", *others]))
+    return _maths(f"<br>{_EQUALS}".join([first + _EQUALS + second, *others]))
 
 
 def _numbers(numbers: Numbers) -> str:
@@ -65,6 +67,6 @@ def _numbers(numbers: Numbers) -> str:
         for x in row
     ]
     if not getattr(numbers.array, "ndim", 0):
-        return _maths(f"{name}&nbsp;=&nbsp;{cells[0]}")
+        return _maths(f"{name}{_EQUALS}{cells[0]}")
     matrix = f'<span class="tn-matrix" style="--columns:{len(grid[0])}">{"".join(cells)}</span>'
-    return _maths(f"{name}&nbsp;= {matrix}")
+    return _maths(f"{name}{_EQUALS}{matrix}")

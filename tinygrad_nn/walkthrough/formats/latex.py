@@ -15,8 +15,7 @@ _PREAMBLE = r"""\documentclass{article}
   \IfFontExistsTF{Noto Sans CJK SC}{\newfontfamily\widefont{Noto Sans CJK SC}}{\let\widefont\relax}
   \newcommand\glyph[2]{\text{\ifnum"#1>"2E7F \widefont\fi #2}}
 \else
-  \newcommand\glyph[2]{\text{\ifnum"#1<"100 \ifnum"#1>"BF #2\else[U+#1]\fi\else[U+#1]\fi}}
-  \usepackage[T1]{fontenc}
+  \newcommand\glyph[2]{\text{[U+#1]}}
 \fi
 \newenvironment{rows}{\begin{list}{}{\leftmargin=6em \labelwidth=5.5em \itemsep=2pt
   \raggedright \lineskiplimit=4pt \lineskip=4pt}}{\end{list}}

@@ -75,7 +75,7 @@ def _numbers(numbers: Numbers) -> list[str]:
     rows = ["  ".join(map(str.rjust, row, widths)) for row in grid]
     if getattr(numbers.array, "ndim", 0):
         fences = ["[]"] if len(rows) == 1 else ["⎡⎤", *["⎢⎥"] * (len(rows) - 2), "⎣⎦"]
-        rows = [f"{left} {row} {right}" for row, (left, right) in zip(rows, fences, strict=True)]
+        rows = [f"{fence[0]} {row} {fence[1]}" for row, fence in zip(rows, fences, strict=True)]
     lines = [f"{name} = {rows[0]}", *(" " * (_width(name) + 3) + row for row in rows[1:])]
     if _width(lines[0]) + len(caption) > _WIDTH - 20:
         return [*lines, " " * (_width(name) + 3) + caption]

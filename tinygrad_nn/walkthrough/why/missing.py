@@ -8,6 +8,7 @@ from tinygrad_nn.graph.formulas.terms import Term, symbol
 from tinygrad_nn.graph.naming import find_names
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops.logic import detach
+from tinygrad_nn.ops.shape import ASTYPE
 from tinygrad_nn.origin.variables import live_variables
 from tinygrad_nn.walkthrough.content import Sentence
 from tinygrad_nn.walkthrough.why.reason import Reason
@@ -22,13 +23,13 @@ def _is_deliberate(cut: Entry) -> bool:
 def _blame(formulas: Formulas, start: Sentence, cut: Entry) -> Reason:
     """Say how the op that made `cut` stops a gradient."""
     op = cut.node.op.name if cut.node.op else ""
+    users = (formulas.snapshot.entries[index] for index in cut.users)
     if cut.node.under_no_grad:
-        cause, how = (
-            "no_grad",
-            " was computed under no_grad, which records nothing to go back through.",
-        )
+        cause, how = "no_grad", " was computed under no_grad, so it counts as a constant."
+    elif cut.node.op is detach and any(x.op is ASTYPE and x.value.dtype.kind != "f" for x in users):
+        cause, how = "no_derivative", " is turned into integers, which carry no gradient."
     elif cut.node.op is detach:
-        cause, how = "detached", " was detached or made an integer, so it counts as a constant."
+        cause, how = "detached", " was detached, so it counts as a constant."
     else:
         cause = "no_derivative"
         how = f" comes from {op}, which has no derivative in that input. Use a smooth stand-in."

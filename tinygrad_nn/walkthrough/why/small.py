@@ -1,6 +1,7 @@
 """Why a gradient is zero or tiny: follow it back towards the loss, to the op that lost it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -69,126 +70,97 @@ def why_small(formulas: Formulas, entry: Entry) -> Reason:
     for link in route:
         use = link.use
         saturates = (use.op in _SATURATING or use.op is SOFTMAX) and link.gain < _FLAT
-        if link.cancels and has_vanished:
-            return Reason("cancelled", formulas, [*start, *_cancelling(use)], use.user)
         underflows = link.incoming < 1e6 * np.finfo(use.user.grad.dtype).tiny
-        if saturates or (has_vanished and link.gain < _VANISHED and not underflows):
-            cause, words = _loss_at(use, link.gain)
-            return Reason(cause, formulas, [*start, *words], use.user)
+        if link.cancels and has_vanished:
+            words: Sentence = ["what the uses of ", symbol(use.entry), " send back cancels out."]
+            return Reason("cancelled", formulas, start + words, use.user)
+        if not underflows and (saturates or (has_vanished and link.gain < _VANISHED)):
+            cause, words, culprit = _loss_at(use, link.gain)
+            return Reason(cause, formulas, start + words, culprit)
     if reason := _lost_in_part(formulas, entry):
         return reason
-    if has_vanished and route and any(link.gain < 1 for link in route):
-        worst = min(
-            (link for link in route if link.outgoing), key=lambda x: x.gain, default=route[0]
+    shrinking = [link for link in route if 0 < link.gain < 1]
+    if has_vanished and shrinking:
+        worst = min(shrinking, key=lambda link: link.gain)
+        text = (
+            f"it vanishes on the way back, shrunk by {counted(len(shrinking), 'op')}. "
+            f"The worst multiplies it by {_figure(worst.gain)}."
         )
-        shrinking = counted(sum(link.gain < 1 for link in route), "op")
-        text = f"it vanishes on the way back, through {shrinking} that each shrink it. The worst multiplies it by {_figure(worst.gain)}."
         return Reason("vanishing", formulas, [*start, text], worst.use.user)
-    zeros = np.count_nonzero(entry.grad == 0)
-    some = f" {zeros:,} of its {np.size(entry.grad):,} elements are 0." if zeros else ""
-    return Reason(
-        "none",
-        formulas,
-        [name, f" arrives, and is finite. Its largest element has size {_figure(size)}.{some}"],
-    )
+    text = f" arrives, and is finite. Its largest element has size {_figure(size)}."
+    if zeros := np.count_nonzero(entry.grad == 0):
+        text += f" It is 0 in {zeros:,} of {counted(np.size(entry.grad), 'element')}."
+    return Reason("none", formulas, [name, text])
 
 
-def _cancelling(use: Use) -> Sentence:
-    return [
-        "the parts that the uses of ",
-        symbol(use.entry),
-        " send back cancel, so a small change to it does not move the loss.",
-    ]
+def _span(entry: Entry) -> Sentence:
+    values = np.asarray(entry.value)
+    low, high = _figure(values.min()), _figure(values.max())
+    return [symbol(entry), f" is {low}" if low == high else f" runs from {low} to {high}"]
 
 
-def _loss_at(use: Use, gain: float) -> tuple[str, Sentence]:
+def _loss_at(use: Use, gain: float) -> tuple[str, Sentence, Entry]:
     """Say why a rule gives nothing, or almost nothing, although a gradient came in."""
-    op, x, user = use.op, symbol(use.entry), symbol(use.user)
-    values = np.asarray(use.entry.value)
-    low, high = (_figure(values.min()), _figure(values.max())) if values.size else ("", "")
-    span = f" is {low}" if low == high else f" runs from {low} to {high}"
-    if _is_relu(use):
-        return "dead_relu", [
-            "the ReLU is dead. Its slope is 0 unless its input is positive, and wherever a gradient comes in, ",
-            x,
-            " is not. ",
-            x,
-            f"{span}.",
-        ]
-    if op in _SATURATING or (op is SOFTMAX and np.max(use.user.value) > 1 - _FLAT):
-        return "saturated", [
-            f"{op.name} is saturated. ",
-            x,
-            f"{span}, where it is flat, and passes on {_figure(gain)} of the gradient. Scale the inputs or the weights down.",
-        ]
+    op, user, x, span = use.op, use.user, symbol(use.entry), _span(use.entry)
+    if _is_relu(user):
+        dead = "the ReLU is dead. Wherever a gradient comes in, its input is not positive. "
+        return "dead_relu", [dead, *span, "."], user
+    if op in _SATURATING or (op is SOFTMAX and np.max(user.value) > 1 - _FLAT):
+        flat = f", where it is flat and passes on {_figure(gain)} of the gradient."
+        return "saturated", [f"{op.name} is saturated. ", *span, flat], user
     if op is SOFTMAX:
-        return "cancelled", [
-            "every element of ",
-            user,
-            " gets the same gradient, and their sum is always 1.",
-        ]
+        alike = " all get the same gradient, and their sum is always 1."
+        return "cancelled", ["the elements of ", symbol(user), alike], user
     if op in _SELECTING:
-        return "not_selected", [
-            f"{op.name} did not select ",
-            x,
-            ", so it has no effect on ",
-            user,
-            ".",
-        ]
-    others = [y for place, y in enumerate(use.user.inputs[:2]) if place != use.position]
-    if op in _PRODUCTS and others and _size(others[0].value) <= _VANISHED:
-        nearly = "nearly " * bool(_size(others[0].value))
-        return "zero_factor", [
-            x,
-            " is multiplied by ",
-            symbol(others[0]),
-            f", which is {nearly}zero.",
-        ]
-    return "flat", [
-        user,
-        " has slope 0" if gain == 0 else " is nearly flat",
-        " in ",
-        x,
-        " at these values, as at a minimum. ",
-        x,
-        f"{span}.",
-    ]
+        return "not_selected", [f"{op.name} selects no element of ", x, " that matters."], user
+    other = next((y for i, y in enumerate(user.inputs[:2]) if i != use.position), None)
+    if op in _PRODUCTS and other and (size := _size(other.value)) <= _VANISHED:
+        words: Sentence = [x, " is multiplied by ", symbol(other), ", which is "]
+        if _is_relu(other) and not size:
+            return "dead_relu", [*words, "zero because its ReLU is dead."], other
+        return "zero_factor", [*words, "nearly zero." if size else "zero."], user
+    slope = " is nearly flat in " if gain else " has slope 0 in "
+    return "flat", [symbol(user), slope, x, " here, as at a minimum. ", *span, "."], user
 
 
-def _is_relu(use: Use) -> bool:
-    floor_is_zero = any(not x.node.requires_grad and not np.any(x.value) for x in use.user.inputs)
-    return use.op is ew.relu or (use.op is ew.maximum and floor_is_zero)
+def _is_relu(entry: Entry) -> bool:
+    floor_is_zero = any(not x.node.requires_grad and not np.any(x.value) for x in entry.inputs)
+    return entry.op is ew.relu or (entry.op is ew.maximum and floor_is_zero)
 
 
-def _lost_in_part(formulas: Formulas, entry: Entry) -> Reason | None:
-    """Find units that are flat for every sample, and see what would come back if they were not."""
-    entries, reached, suspects = formulas.snapshot.entries, {entry}, []
-    for each in entries[entry.index :]:
+def _flat_units(formulas: Formulas, entry: Entry) -> Iterator[tuple[Use, Array]]:
+    """Find the activations after `entry` that have units which are flat for every sample."""
+    reached = {entry}
+    for each in formulas.snapshot.entries[entry.index :]:
         for use in formulas.uses(each) if each in reached else ():
             reached.add(use.user)
-            if (_is_relu(use) or use.op in _SATURATING) and each.shape and np.size(each.value):
+            is_activation = use.op in _SATURATING or _is_relu(use.user)
+            if is_activation and each.shape == use.user.shape != () and np.size(each.value):
                 flat = np.abs(use.send(np.ones_like(use.user.grad))) < _FLAT
                 unit_axis = 1 if flat.ndim == 4 else flat.ndim - 1  # images have channels first
                 units = flat.all(tuple(np.delete(range(flat.ndim), unit_axis)), keepdims=True)
-                suspects += [(use, units)] * bool(units.any() and use.user.shape == each.shape)
-    for use, units in suspects[:_MOST_SUSPECTS]:
-        order = [x.node for x in entries[entry.index : use.entry.index + 1]]
+                if units.any():
+                    yield use, units
+
+
+def _lost_in_part(formulas: Formulas, entry: Entry) -> Reason | None:
+    """See which elements of the gradient would come back if flat units let it through."""
+    for use, units in islice(_flat_units(formulas, entry), _MOST_SUSPECTS):
+        order = [x.node for x in formulas.snapshot.entries[entry.index : use.entry.index + 1]]
         withheld = sweep(order, {use.entry.node: use.user.grad * units}).get(entry.node, 0)
-        share = 0 if _is_relu(use) else _FLAT
-        lost = np.count_nonzero((np.abs(entry.grad) <= share * np.abs(withheld)) & (withheld != 0))
-        if lost:
+        is_dead = _is_relu(use.user)
+        is_lost = np.abs(entry.grad) <= (0 if is_dead else _FLAT) * np.abs(withheld)
+        if lost := np.count_nonzero(is_lost & (withheld != 0)):
             numbers = [*map(str, np.flatnonzero(units))]
             listed = ", ".join(numbers[:8]) + ", …" * (len(numbers) > 8)
-            cause, state = (
-                ("dead_relu", "dead: the ReLU's input is never positive")
-                if _is_relu(use)
-                else ("saturated", f"saturated: {use.op.name} is flat for every sample")
-            )
+            state = "dead: the ReLU is 0" if is_dead else f"saturated: {use.op.name} is flat"
             words: Sentence = [
                 formulas.gradient_symbol(entry),
-                f" is {'nearly ' * bool(share)}zero in {lost:,} of {np.size(entry.grad):,} elements. In ",
+                " is zero" if is_dead else " is nearly zero",
+                f" in {lost:,} of {counted(np.size(entry.grad), 'element')}. In ",
                 symbol(use.user),
-                f", {f'units {listed} are' if numbers[1:] else f'unit {listed} is'} {state}.",
+                f", units {listed} are" if numbers[1:] else f", unit {listed} is",
+                f" {state} for every sample.",
             ]
-            return Reason(cause, formulas, words, use.user)
+            return Reason("dead_relu" if is_dead else "saturated", formulas, words, use.user)
     return None

@@ -1,6 +1,7 @@
 """What an explanation is made of, before it is given a format."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from tinygrad_nn.graph.display import cells, shape_text, statistics
 from tinygrad_nn.graph.formulas.terms import Term
 from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.ops.op import Array
-from tinygrad_nn.origin import Line
+from tinygrad_nn.origin import Line, Position, line_of
 
 _MOST_ROWS, _MOST_COLUMNS = 8, 7
 
@@ -54,6 +55,12 @@ class Numbers(NamedTuple):
         if self._is_large() and not self.blank:
             parts += [" ".join(pair) for pair in statistics(self.array)]
         return ", ".join(filter(None, [*parts, self.remark]))
+
+
+def users_line(position: Position | None) -> Line | None:
+    """Look up a line, unless it is in an installed package, as when a command made the graph."""
+    line = line_of(position) if position else None
+    return None if line and {"site-packages", "dist-packages"} & {*Path(line.file).parts} else line
 
 
 Content = Sentence | Equation | Numbers | Line

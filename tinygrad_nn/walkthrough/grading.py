@@ -77,14 +77,18 @@ class Grade(Document):
             for x in (user, self._batch())
             if x.shape
         }
+        # Leaving out the gradient of a part of the user's expression is just a wrong factor.
+        is_chained = len(uses) == 1 and not (
+            self._lesson.formulas.is_temporary(user) and len(np.unique(user.grad)) == 1
+        )
         cause, message = diagnose(
             found,
             right,
             name=name,
             tolerance=_tolerance(found, found, _decimals(found)),
             sizes=sizes,
-            upstream=user.grad if len(uses) == 1 else None,
-            local=uses[0].send(np.ones_like(user.grad)) if len(uses) == 1 else None,
+            upstream=user.grad if is_chained else None,
+            local=uses[0].send(np.ones_like(user.grad)) if is_chained else None,
             terms=lambda index: self._contributions(entry, index),
         )
         message = "it fits none of the usual mistakes." if cause == "unknown" else message

@@ -57,7 +57,10 @@ def to_python(lesson: Lesson) -> str:
         comments=passes.comments,
     )
     lines = _with_shape_checks(code.lines, passes.selected, code.results[len(parameters) : -1])
-    items = [f"{x.name!r}: {text}" for x, text in zip(parameters, code.results, strict=False)]
+    items = [
+        f"{passes.arguments[x]!r}: {text}"
+        for x, text in zip(parameters, code.results, strict=False)
+    ]
     signature, arguments, recorded = _arguments(passes.arguments, code)
     body = [
         '"""Run the forward and the backward pass, and give each gradient by name."""',
@@ -83,17 +86,17 @@ def _listed(opening: str, items: Sequence[str], closing: str) -> list[str]:
     return [line] if len(line) <= 92 else [opening, *(f"    {item}," for item in items), closing]
 
 
-def _arguments(entries: list[Entry], code: Code) -> tuple[list[str], list[str], list[str]]:
+def _arguments(keys: dict[Entry, str], code: Code) -> tuple[list[str], list[str], list[str]]:
     """Write the signature, the lines that read it, and the data that a caller may leave out."""
     keywords, lines, recorded = [], [], []
-    for entry, variable in zip(entries, code.parameters, strict=True):
-        key, default = repr(entry.name), ""
+    for entry, variable in zip(keys, code.parameters, strict=True):
+        key, default = repr(keys[entry]), ""
         if entry.role != "parameter" and _is_small(entry):
             recorded.append(
                 f"{key}: {literal(entry.value)}".replace("], [", "],\n" + " " * 8 + "[")
             )
             default = f"RECORDED[{key}]"
-        if variable == entry.name:
+        if variable == keys[entry]:
             keywords.append(f"{variable}={default}" if default else variable)
             source = variable
         else:  # a name such as 0.weight cannot be a keyword
@@ -101,7 +104,7 @@ def _arguments(entries: list[Entry], code: Code) -> tuple[list[str], list[str], 
         dtype = "" if entry.value.dtype == float else f", {literal(entry.value.dtype)}"
         lines.append(f"{variable} = given({source}, {entry.shape}{dtype})")
     signature = ["*", *keywords] if keywords else []
-    return signature + ["**leaves"] * (len(keywords) < len(entries)), lines, recorded
+    return signature + ["**leaves"] * (len(keywords) < len(keys)), lines, recorded
 
 
 def _with_shape_checks(lines: list[str], selected: list[Entry], variables: list[str]) -> list[str]:
@@ -124,19 +127,24 @@ class _Passes:
     def __init__(self, lesson: Lesson) -> None:
         self.formulas, self.program = lesson.formulas, Program()
         self.values: dict[Entry, Array] = {}
-        self.arguments: list[Entry] = []
+        self.arguments: dict[Entry, str] = {}
         self.selected: list[Entry] = []  # by a mask, so that their shapes depend on values
         self.comments: dict[Any, str] = {}
         self._wild: set[Entry] = set()  # whose value or slope can be infinite or NaN
         self._masked: set[Entry] = set()  # some of whose elements may not be selected
+        leaf_names = Counter(
+            x.given_name for x in lesson.graph.entries if x.op is None or x.op in RANDOM_OPS
+        )
         unnamed = sum(x.role == "data" and not x.given_name for x in lesson.graph.entries)
         for entry in lesson.graph.entries:
             is_unnamed_data = entry.role == "data" and not entry.given_name and _is_small(entry)
             if entry.role == "number" or (is_unnamed_data and unnamed > _MOST_UNNAMED):
                 self.values[entry] = entry.value
             elif entry.op is None or entry.op in RANDOM_OPS:
-                self.arguments.append(entry)
-                self.values[entry] = Tracer.input(self.program, entry.value, entry.name)
+                # After `h = f(h)` the first h is shown as h₀, but a caller knows it as h.
+                is_sole = entry.given_name and leaf_names[entry.given_name] == 1
+                name = self.arguments[entry] = (is_sole and entry.given_name) or entry.name
+                self.values[entry] = Tracer.input(self.program, entry.value, name)
             else:
                 self.values[entry] = self._forward(entry, entry.op)
 
@@ -165,7 +173,7 @@ class _Passes:
         steps = self.program.instructions
         reads, inline = Counter(x for step in steps for x in step.reads), set()
         for entry, value in self.values.items():
-            if isinstance(value, Tracer):
+            if isinstance(value, Tracer) and entry not in self.arguments:
                 is_needed = reads[value.variable] > 1 or entry in self.selected
                 if is_needed or not self.formulas.is_temporary(entry):
                     value.variable.name = entry.name

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from tinygrad_nn.graph.formulas.terms import symbol
 from tinygrad_nn.graph.snapshot import Entry
-from tinygrad_nn.origin import line_of
 from tinygrad_nn.viz.drawing import Drawing
 from tinygrad_nn.walkthrough import page
-from tinygrad_nn.walkthrough.content import Content, Numbers, Section
+from tinygrad_nn.walkthrough.content import Content, Numbers, Section, users_line
 from tinygrad_nn.walkthrough.formats import html
 from tinygrad_nn.walkthrough.lesson import Lesson
 from tinygrad_nn.walkthrough.steps import forward_line
@@ -50,8 +49,8 @@ class Stepper:
 
     def _forward(self, entry: Entry) -> Section:
         rows: list[tuple[str, Content]] = [("rule", forward_line(self.lesson.formulas, entry))]
-        if entry.node.position:
-            rows.append(("code", line_of(entry.node.position)))
+        if line := users_line(entry.node.position):
+            rows.append(("code", line))
         rows.append(("result", Numbers(symbol(entry), entry.value)))
         return Section(["Forward: ", symbol(entry)], rows, is_step=True)
 

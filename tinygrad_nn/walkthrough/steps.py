@@ -16,8 +16,14 @@ from tinygrad_nn.ops import windows
 from tinygrad_nn.ops.index import SCATTER_ADD
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.shape import BROADCAST_TO
-from tinygrad_nn.origin import line_of
-from tinygrad_nn.walkthrough.content import Content, Equation, Numbers, Section, Sentence
+from tinygrad_nn.walkthrough.content import (
+    Content,
+    Equation,
+    Numbers,
+    Section,
+    Sentence,
+    users_line,
+)
 from tinygrad_nn.walkthrough.document import Document
 from tinygrad_nn.walkthrough.shortcuts import prediction_minus_target
 from tinygrad_nn.walkthrough.worked import work_through
@@ -123,8 +129,8 @@ class Step(Document):
 
     def _use(self, use: Use, rule: Equation) -> Rows:
         formulas, user = self._formulas, use.user
-        place = f"line {line_of(user.node.position).number}" if user.node.position else ""
-        yield "forward", forward_line(formulas, user, place)
+        line = users_line(user.node.position)
+        yield "forward", forward_line(formulas, user, f"line {line.number}" if line else "")
         source = f"from step {self._numbers[user]:,}" if user in self._numbers else ""
         yield "incoming", Numbers(formulas.gradient_symbol(user), user.grad, source)
         yield "rule", rule

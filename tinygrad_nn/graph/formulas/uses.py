@@ -24,7 +24,7 @@ from tinygrad_nn.tracing.tracer import Tracer
 LONGEST_RULE = 60
 """A formula of more symbols than this teaches nothing."""
 
-_EQUALITIES = {logic.STEP_UFUNCS[ufunc] for ufunc in (np.equal, np.not_equal)}
+_WITHOUT_TIES = {logic.STEP_UFUNCS[np.equal]: False, logic.STEP_UFUNCS[np.not_equal]: True}
 _CONNECTIVES = {logic.STEP_UFUNCS[ufunc] for ufunc in (np.bitwise_and, np.bitwise_or, np.invert)}
 
 
@@ -167,7 +167,7 @@ def settled(step: Instruction, operands: Sequence[Term]) -> Term | None:
     if step.op is elementwise.where and first.head == "number":
         return operands[1 if first.value else 2]
     joins_settled = step.op in _CONNECTIVES and any(x.head == "number" for x in operands)
-    if (step.op in _EQUALITIES or joins_settled) and _is_uniform(value):
+    if _is_uniform(value) and (joins_settled or _WITHOUT_TIES.get(step.op) == value.flat[0]):
         return number(int(value.flat[0]))
     counts_ties = step.op is SUM and first.head == "fence" and first.args[0].label == "="
     return ONE if counts_ties and (value == 1).all() else None

@@ -28,8 +28,7 @@ def _section(section: Section) -> str:
 
 
 def _text(text: object) -> str:
-    # A notebook would hand whatever lies between two dollar signs to MathJax.
-    return escape(printable(text)).replace("$", "<span>$</span>")
+    return escape(printable(text))
 
 
 def _maths(html: str) -> str:

@@ -13,7 +13,9 @@ def _read(name: str) -> str:
 
 def styled(content: str) -> str:
     """Wrap HTML in the style for formulas, as a fragment for a notebook or a page."""
-    return f'<style>{_read("formulas.css")}</style><div class="tn-explain">{content}</div>'
+    # A notebook would otherwise hand whatever lies between two dollar signs to MathJax.
+    classes = "tn-explain mathjax_ignore tex2jax_ignore"
+    return f'<style>{_read("formulas.css")}</style><div class="{classes}">{content}</div>'
 
 
 def stepper(light: str, dark: str, frames: str) -> str:

@@ -1,5 +1,7 @@
 """Why a gradient is zero or tiny: follow it back towards the loss, to the op that lost it."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -81,10 +83,13 @@ def why_small(formulas: Formulas, entry: Entry) -> Reason:
         return reason
     shrinking = [link for link in route if 0 < link.gain < 1]
     if has_vanished and shrinking:
-        worst = min(shrinking, key=lambda link: link.gain)
+        by_line = defaultdict[object, float](float)  # in a loop, one line does it many times over
+        for link in shrinking:
+            by_line[link.use.user.node.position] -= math.log(link.gain)
+        worst = max(shrinking, key=lambda x: (by_line[x.use.user.node.position], -x.gain))
         text = (
             f"it vanishes on the way back, shrunk by {counted(len(shrinking), 'op')}. "
-            f"The worst multiplies it by {_figure(worst.gain)}."
+            f"This line does most, and here multiplies it by {_figure(worst.gain)}."
         )
         return Reason("vanishing", formulas, [*start, text], worst.use.user)
     text = f" arrives, and is finite. Its largest element has size {_figure(size)}."

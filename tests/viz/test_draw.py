@@ -1,3 +1,4 @@
+import struct
 import subprocess
 import sys
 import warnings
@@ -10,6 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
+from tests.ops.samples import SAMPLES
 from tests.viz.svg import SVG, box, cards, groups, numbers, overlap, parsed, size, texts, words
 from tinygrad_nn import Tensor, nn, optim
 from tinygrad_nn.graph.snapshot import snapshot
@@ -46,11 +48,15 @@ def test_cards_show_the_closed_form_values_and_gradients():
     assert [texts(found[name])[1] for name in "XW"] == ["data", "parameter"]
 
 
-def test_two_layer_network_fits_a_slide():
-    diagram = tn.draw(two_layer().L)
-    width, height = size(diagram)
-    assert width <= 1920
-    assert height <= 1080
+@pytest.mark.parametrize("as_module", [False, True])
+def test_two_layer_network_fits_a_slide(as_module, tmp_path):
+    net = two_layer()
+    loss = nn.squared_error(nn.TwoLayerNet(3, 4)(net.X), net.T) if as_module else net.L
+    loss.backward()
+    diagram = tn.draw(loss)
+    pixels = struct.unpack(">II", diagram.save(tmp_path / "graph.png").read_bytes()[16:24])
+    assert np.all(np.array(size(diagram)) <= pixels)
+    assert np.all(np.array(pixels) <= (1920, 1080))
     assert min(float(t.get("font-size")) for t in parsed(diagram).iter(f"{SVG}text")) >= 14
     assert not any(overlap(*pair) for pair in combinations(map(box, cards(diagram).values()), 2))
 
@@ -123,6 +129,12 @@ def test_several_outputs_and_the_graph_of_a_gradient():
 def test_large_tensors_are_summarised():
     big = Tensor(np.arange(1e6).reshape(100, 100, 100) / 1e4 - 10, requires_grad=True)
     assert texts(cards(tn.draw(big))["big"])[3:] == ["min", "mean", "max", "−10", "40", "90"]
+
+
+def test_an_edited_leaf_shows_its_present_value():
+    w = Tensor([1.0, 2.0], requires_grad=True)
+    w.data[0] = 5
+    assert numbers(cards(tn.draw(w))["w"], "value") == [5, 2]
 
 
 def test_a_dropped_history_is_mentioned():
@@ -279,3 +291,12 @@ def test_notebook_display():
     assert f"{abs(net.W.grad[0, 0]):.4f}" in html
     assert "of all 1,000,000 elements" in tensor_html(Tensor(np.ones((100, 100, 100))))
     assert "empty" in tensor_html(Tensor(np.ones((0, 3))))
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
+def test_every_op_can_be_drawn(sample):
+    out = sample.function(*sample.tensors())
+    graph = snapshot([out], gradients=False)
+    found = groups(parsed(tn.draw(out, detail="backward", fold=False)), "node")
+    assert len(found) == sum(entry.role != "number" for entry in graph.entries)
+    assert all(groups(card, "value") for card in found)

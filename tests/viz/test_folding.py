@@ -100,7 +100,7 @@ def test_repeats_fold_into_a_block_marked_with_their_count(build, n):
     diagram = tn.draw(loss)
     root = parsed(diagram)
     assert len(groups(root, "node")) <= 25
-    assert any(texts(frame)[0].startswith(f"×{n:,} ") for frame in groups(root, "cluster"))
+    assert any(texts(frame) == [f"×{n:,}"] for frame in groups(root, "cluster"))
     assert "folded into" in words(diagram)
 
 
@@ -111,7 +111,7 @@ def test_a_folded_loop_shows_its_last_pass_and_the_whole_gradient():
         y = y * 1.01
     y.backward()
     found = cards(tn.draw(y))
-    assert numbers(found["y₁₀₀"], "value") == pytest.approx([2 * 1.01**100], rel=1e-3)
+    assert numbers(found["y"], "value") == pytest.approx([2 * 1.01**100], rel=1e-3)
     assert numbers(found["x"], "gradient") == pytest.approx([1.01**100], rel=1e-3)
 
 

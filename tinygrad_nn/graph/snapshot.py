@@ -98,7 +98,7 @@ def snapshot(outputs: Sequence[Tensor], *, gradients: bool) -> Snapshot:
     The gradients are those of the first output alone. They come from a sweep of their own,
     which runs no hooks and leaves every `.grad` as it is.
     """
-    roots = [output._node for output in outputs]
+    roots = [output._current() if output.is_leaf else output._node for output in outputs]
     # Equal numbers share a node, but each use of one gets an entry, just before its user.
     order = [node for node in ancestors(roots, constants=True) if not is_number(node)]
     names, found = find_names(order), _gradients(roots[0], order) if gradients else {}
@@ -154,11 +154,12 @@ def _name_uniquely(entries: list[Entry], output: Entry) -> None:
     }
     counters: dict[str, Iterator[int]] = {}
     for entry in entries:
+        is_loss = entry is output and not entry.shape  # a running total ends with its bare name
         if entry.role == "number":
             entry.name = f"{entry.value:g}"
-        elif entry.given_name and uses[entry.given_name] == 1:
+        elif entry.given_name and (uses[entry.given_name] == 1 or is_loss):
             entry.name = entry.given_name
-        elif entry is output and not entry.given_name and not entry.shape and "L" not in uses:
+        elif is_loss and "L" not in uses:
             entry.name = "L"
         elif not entry.given_name and (letter := _customary_letter(entry, taken, uses)):
             entry.name = letter

@@ -54,8 +54,7 @@ class Captions:
         """Name a module, or say how often a loop ran."""
         if frame.scope is None:
             fewest, most = min(frame.counts), max(frame.counts)
-            times = f"×{most:,}" if fewest == most else f"×{fewest:,} to ×{most:,}"
-            return f"{times}  (last pass shown)"
+            return f"×{most:,}" if fewest == most else f"×{fewest:,} to ×{most:,}"
         path = self._paths.get(id(frame.scope.module()))
         return f"{path}: {frame.scope.kind.__name__}" if path else frame.scope.kind.__name__
 

@@ -1,6 +1,7 @@
 """A finished diagram, and the ways to get it out."""
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -41,13 +42,20 @@ class Diagram:
                 f"cannot tell a format from the name {path.name!r}; "
                 f"end it in one of {', '.join(_SUFFIXES)}"
             )
-        if suffix in (".png", ".pdf"):
-            content = render(self.source, suffix[1:])
+        if suffix == ".png":
+            content = render(self.source.replace("{", f"{{ dpi={self._resolution()}", 1), "png")
+        elif suffix == ".pdf":
+            content = render(self.source, "pdf")
         else:
             content = (self.svg() if suffix == ".svg" else self.source).encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         return path
+
+    def _resolution(self) -> int:
+        """Fill a slide of 1920×1080 pixels, but never make text smaller than in the SVG."""
+        width, height = map(int, re.findall(r"\d+", self.svg()[:50])[:2])
+        return int(72 * min(max(min(1918 / width, 1078 / height), 1), 3))
 
     def _repr_svg_(self) -> str:
         return self.svg()

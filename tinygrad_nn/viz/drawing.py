@@ -13,11 +13,19 @@ from tinygrad_nn.viz.alerts import Alert, alerts
 from tinygrad_nn.viz.captions import Captions
 from tinygrad_nn.viz.cards import DETAILS, Cards, Detail, includes
 from tinygrad_nn.viz.diagram import Diagram, new_graph
-from tinygrad_nn.viz.fitting import Direction, Style, fitting_detail, fitting_direction
-from tinygrad_nn.viz.markup import text
+from tinygrad_nn.viz.fitting import (
+    Direction,
+    Style,
+    fitting_detail,
+    fitting_direction,
+    has_room_for_corners,
+    total_edge_length,
+)
+from tinygrad_nn.viz.markup import cell, table, text
 from tinygrad_nn.viz.themes import Theme, ThemeName, faded, one_of, theme_named
 
-_MOST_BLOCKS = 400  # Graphviz takes minutes over a tangle much larger than this
+# Graphviz takes minutes over a tangle much larger than this.
+_MOST_BLOCKS, _LONGEST_EDGES = 400, 15_000
 
 
 class Drawing:
@@ -44,11 +52,11 @@ class Drawing:
             raise ValueError(f"depth counts the levels of modules to open, from 0; got {depth!r}")
         self.graph, self.style = graph, one_of("style", style, ("cards", "plain"))
         self.outline = outline(graph, depth=depth, fold=fold)
-        if not self.outline.fits(_MOST_BLOCKS):
+        if not self.outline.fits(_MOST_BLOCKS) or total_edge_length(self.outline) > _LONGEST_EDGES:
             raise ValueError(
                 f"unfolded, this graph has {len(self.outline.blocks):,} nodes and "
-                f"{len(self.outline.links):,} edges, and the limit is {_MOST_BLOCKS} and "
-                f"{2.5 * _MOST_BLOCKS:,.0f}. Leave out fold=False, or draw a part of it."
+                f"{len(self.outline.links):,} edges, too many to lay out: the limit is "
+                f"{_MOST_BLOCKS} nodes, and fewer in a tangle. Leave out fold=False."
             )
         self.card_of = self.outline.block_of
         self.detail = detail or fitting_detail(self.outline)
@@ -73,15 +81,15 @@ class Drawing:
     ) -> Diagram:
         """Draw it. Entries are given by index, and edges as (operand, result). Nothing moves."""
         colours, blocks = theme_named(theme), self.outline.blocks
-        corners = len(blocks) <= 10
+        corners = has_room_for_corners(self.outline)
         cards = Cards(self._captions, colours, self.detail, corners, blank_values, blank_gradients)
         dot = new_graph(
             colours, rankdir=self.direction, nodesep="0.25", ranksep="0.4", newrank="true"
         )
         if not self.outline.fits(60):
             dot.attr(splines="line", nslimit="2", mclimit="0.2")
-        if note := self._footnote():
-            dot.attr(label=f"<{text(note, colours.muted, length=90)}>")
+        if notes := [cell(text(note, colours.muted, length=90)) for note in self._footnotes()]:
+            dot.attr(label=f"<{table(notes)}>")
 
         rest = replace(cards, theme=faded(colours)) if fade_the_rest else cards
         lit_cards = {self.card_of.get(index) for index in lit}
@@ -96,19 +104,21 @@ class Drawing:
             self._add_edge(dot, *link, colours if is_lit else rest.theme, is_lit=is_lit)
         return Diagram(dot.source)
 
-    def _footnote(self) -> str:
+    def _footnotes(self) -> list[str]:
         """Say what the picture hides."""
         blocks, notes = self.outline.blocks, []
         if len(self.card_of) > len(blocks):
             tensors = counted(len(self.card_of), "tensor")
             notes.append(f"{tensors} folded into {counted(len(blocks), 'block')}.")
+        if any(frame.counts for block in blocks for frame in block.frames):
+            notes[-1] += " A loop shows its last pass."
         hidden = ["the insides of modules"] * any(block.kind == "module" for block in blocks)
         if self.style == "cards" and not self._detail_was_chosen:
             if self.detail == "shapes":
                 hidden.append("numbers")
             elif self.detail == "gradients" and self.graph.gradients:
                 hidden.append("gradient formulas")
-        return " ".join(notes + [f"Not shown: {', '.join(hidden)}."] * bool(hidden))
+        return notes + [f"Not shown: {', '.join(hidden)}."] * bool(hidden)
 
     def _add_nodes(
         self, dot: graphviz.Digraph, nodes: dict[int, dict[str, str]], level: int, theme: Theme
@@ -123,7 +133,9 @@ class Drawing:
                 dot.node(f"n{n}", **attributes)
         for frame, members in framed.items():
             is_loop = frame.scope is None
-            title = text(self._captions.frame(frame), theme.ink, bold=is_loop, size=15)
+            title = text(
+                self._captions.frame(frame), theme.ink, bold=is_loop, size=20 if is_loop else 15
+            )
             with dot.subgraph(name=f"cluster_{min(members)}_{level}") as cluster:
                 cluster.attr(
                     label=f"<{title}>",
@@ -163,6 +175,8 @@ class Drawing:
         look = {"class": f"edge-{source}-{target}{' lit' if is_lit else ''}"}
         if is_lit:
             look |= {"color": theme.lit, "penwidth": "3"}
+        if self.detail != "shapes" and self.style == "cards" and self._needs_room(source, target):
+            look["minlen"] = "2"
         # Laying a loop's return out as an edge that leads forwards keeps the body in order.
         returns = source >= target
         if returns:
@@ -177,6 +191,18 @@ class Drawing:
         if includes(self.detail, "backward") and self._passes_gradient(source, target):
             look = {"class": f"back-{source}-{target}", "color": theme.negative}
             dot.edge(*ends, dir="forward" if returns else "back", style="dashed", **look)
+
+    def _needs_room(self, source: int, target: int) -> bool:
+        """A model's input and target go before and after its frame, not above and below it."""
+        start, end = self.outline.blocks[source], self.outline.blocks[target]
+        if end.frames and end.frames[0].scope:
+            return not start.frames and start.face.role == "data"
+        if start.frames and start.frames[0].scope and not end.frames:
+            return any(
+                x.role != "number" and x.grad is None and x.node.scope is None
+                for x in end.face.inputs
+            )
+        return False
 
     def _passes_gradient(self, source: int, target: int) -> bool:
         return any(

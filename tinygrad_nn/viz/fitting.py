@@ -45,14 +45,30 @@ def fitting_direction(outline: Outline, detail: Detail, style: Style) -> Directi
     return "LR" if excess(length, breadth) <= excess(breadth, length) else "TB"
 
 
-def _columns(outline: Outline) -> list[list[Block]]:
-    """Put each block just before its earliest user, much as Graphviz will."""
+def has_room_for_corners(outline: Outline) -> bool:
+    """Tell whether large arrays can show a few of their numbers as well as statistics."""
+    is_small = len(outline.block_of) <= 10
+    return is_small and all(len(column) <= 2 for column in _columns(outline))
+
+
+def total_edge_length(outline: Outline) -> int:
+    """Count the columns that edges pass through, which is what makes a layout slow."""
+    places = _column_numbers(outline)
+    return sum(abs(places[source] - places[target]) for source, target in outline.links)
+
+
+def _column_numbers(outline: Outline) -> list[int]:
+    """Put each block just before its earliest user, much as Graphviz will. The last column is 0."""
     from_end = [0] * len(outline.blocks)
     for source, target in reversed(outline.links):
         if source < target:
             from_end[source] = max(from_end[source], from_end[target] + 1)
+    return from_end
+
+
+def _columns(outline: Outline) -> list[list[Block]]:
     columns = defaultdict(list)
-    for block, column in zip(outline.blocks, from_end, strict=True):
+    for block, column in zip(outline.blocks, _column_numbers(outline), strict=True):
         columns[column].append(block)
     return list(columns.values())
 

@@ -21,7 +21,7 @@ Labels = Literal["symbols", "values", "none"]
 _MOST_NEURONS = 10  # that are shown of a layer
 _MOST_LAYERS = 7
 _MOST_SAMPLES = 5
-_MOST_LABELS = 24  # between two layers, unless labels are asked for
+_MOST_LABELS = 20  # between two layers, unless labels are asked for
 _SUPERSCRIPTS = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
 
 
@@ -74,6 +74,8 @@ def _samples(model: Module, sample: Array) -> Array:
     if sample is None:
         return np.zeros((1, width))
     X = np.atleast_2d(to_array(plain(sample), float))
+    if width > 1 and X.shape == (width, 1):  # a column, as in y = Wᵀx
+        X = X.T
     # A module of the user's own may keep its matrix as out×in, or flatten its input.
     sizes = {n for parameter in model.parameters() if parameter.ndim == 2 for n in parameter.shape}
     is_ours = type(model).__module__.startswith("tinygrad_nn")
@@ -209,7 +211,8 @@ class _Writer:
                 symbol = bias_letter + subscript(j + 1) * (not is_vector)
                 edges.append((one, target, layer.bias[j], symbol))
 
-        has_room = len(edges) <= _MOST_LABELS and self.depth <= 3
+        is_whole = layer.weights.shape == (len(sources), len(targets))
+        has_room = is_whole and len(edges) <= _MOST_LABELS and self.depth <= 3
         labels = self.labels or (
             "none" if not has_room else "values" if self.has_values else "symbols"
         )

@@ -35,7 +35,7 @@ def numbers_table(
 
     labels, figures = zip(*statistics(array), strict=True)
     heads = [cell(text(label, muted)) for label in labels]
-    row = [cell(text(figure, ink), width=9 * len(figure) + 12) for figure in figures]
+    row = [cell(text(figure, ink), width=9 * max(len(figure), 4) + 12) for figure in figures]
     summary = table([heads, row], cellpadding=1)
     if not corners or array.ndim > 2:
         return summary

@@ -1,5 +1,6 @@
 """Write the code that hands a program's outputs on: to tensors, to places and to the caller."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,11 @@ from tinygrad_nn.ops.neural import SOFTMAX
 from tinygrad_nn.tracing.program import Variable
 from tinygrad_nn.tracing.stand_in import StandIn
 from tinygrad_nn.tracing.tracer import TraceError
+
+
+_probe = object()
+ALONE = sys.getrefcount(_probe)
+"""What `getrefcount` says of an object that only one variable or attribute holds."""
 
 
 @dataclass(eq=False)
@@ -103,8 +109,15 @@ class Effects:
                 )
             output = self._output(end.value, f"new_{watch.name}", watch.value)
             output.tensor = tensor
-            if not output.is_state:
-                self.lines.append(f"{tensor}._overwrite({output.name})")
+            overwrite = f"{tensor}._overwrite({output.name})"
+            if not output.is_state and watch.node.requires_grad and watch.node.op is None:
+                # A node that only its tensor holds can take the new value with nobody the wiser.
+                self.lines += [
+                    f"if {tensor}._shared or count({tensor}._node) > {ALONE}: {overwrite}",
+                    f"else: {tensor}._node.value = {output.name}",
+                ]
+            elif not output.is_state:
+                self.lines.append(overwrite)
             if end.requires_grad != watch.node.requires_grad:
                 self.lines.append(f"{tensor}.requires_grad = {end.requires_grad}")
         if watch.has_new_gradient and watch.node.op is None:

@@ -10,7 +10,7 @@ import numpy as np
 from tinygrad_nn.compiler import numpy_backend
 from tinygrad_nn.compiler.capture import Capture
 from tinygrad_nn.compiler.code import Namespace, block
-from tinygrad_nn.compiler.effects import Effects, Output, held_inputs
+from tinygrad_nn.compiler.effects import ALONE, Effects, Output, held_inputs
 from tinygrad_nn.compiler.guards import Guards
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
@@ -28,9 +28,6 @@ class Declined(NamedTuple):
 MISS, FAILED = Declined(), Declined(ran=True)
 _RESERVED = "args kwargs call calls limit node results run error fresh state count MISS FAILED"
 _BUILTINS = "Declined Exception type len id next getattr"
-_probe = object()
-_ALONE = sys.getrefcount(_probe)
-"""What `getrefcount` says of an object that only one global variable holds."""
 
 
 class Entry:
@@ -110,7 +107,7 @@ def _residence(
         kept.append(array)
         if output.replaces is None:
             holders = "".join(f" + ({holder} is {array})" for holder in output.holders)
-            alone.append(f"count({array}) == {_ALONE}{holders}")
+            alone.append(f"count({array}) == {ALONE}{holders}")
             shape, dtype = output.operand.shape, space.name_of(output.operand.dtype)
             renew.append(f"{array} = np.empty({shape}, {dtype})")
             continue
@@ -118,11 +115,11 @@ def _residence(
         if tensor := output.tensor:
             kept.append(node := space.names.new(f"{array}_node"))
             alone.append(f"{tensor}._node is {node} and not {tensor}._shared")
-            alone.append(f"count({node}) == count({array}) == {_ALONE + 1}")
+            alone.append(f"count({node}) == count({array}) == {ALONE + 1}")
             renew.append(f"{node} = None")
             install += [f"{tensor}._overwrite({array})", f"{node} = {tensor}._node"]
         else:
-            alone.append(f"{output.holders[0]} is {array} and count({array}) == {_ALONE + 1}")
+            alone.append(f"{output.holders[0]} is {array} and count({array}) == {ALONE + 1}")
             install.append(f"{output.holders[0]} = {array}")
     space.values.update(dict.fromkeys(kept, np))  # any object that is none of these
     keep = [

@@ -19,7 +19,9 @@ from tinygrad_nn.tracing.tracer import TraceError, Tracer
 
 BACKENDS = ("auto", "numpy", "numba")
 MOST_PROGRAMS = 32
-_MOST_ATTEMPTS = 4  # programs that may run, only to find that a branch went the other way
+_MOST_ATTEMPTS = 8  # programs that may run, only to find that a branch went the other way
+_FIRST_COMPILES = 8  # after these, a program must be used a few times before Numba compiles it
+_FEW_CALLS = 20
 _CALLS_PER_TRACE = 50  # once the first traces are spent, each further one must be earned
 
 _tracing = threading.local()
@@ -119,6 +121,7 @@ class Compiled:
         except Exception as error:
             error.__context__ = error.__context__ or declined.error
             raise
+        why = f"its generated code raised {declined.error!r}" if declined.error else why
         if why and not self._has_warned:
             self._has_warned = True
             warn_user(f"this compiled function ran eagerly, because {why}", EagerWarning)
@@ -139,7 +142,7 @@ class Compiled:
         calls = self._other_calls + sum(entry.variables["calls"] for entry in self._entries)
         if self.traces >= MOST_PROGRAMS + calls // _CALLS_PER_TRACE:
             return "its shapes, settings or branches change too often to be worth tracing"
-        native = self._backend == "numba"
+        native = self._backend == "numba" and self.traces < _FIRST_COMPILES
         for entry in self._entries[:]:
             if entry.variables["calls"] >= entry.variables["limit"]:
                 self._drop(entry)
@@ -158,9 +161,11 @@ class Compiled:
         name = getattr(self, "__name__", "step")
         entry = Entry(capture, name, native)
         if self._backend == "auto" and not native:
-            if self._expected_calls >= entry.break_even:
+            if self.traces == 1 and self._expected_calls >= entry.break_even:
                 return Entry(capture, name, native=True)
             entry.variables["limit"] = entry.break_even
+        elif self._backend == "numba" and not native:
+            entry.variables["limit"] = _FEW_CALLS
         return entry
 
     def _capture(self, args: Any, kwargs: Any) -> Capture:

@@ -10,6 +10,7 @@ from tinygrad_nn.compiler.code import Namespace
 from tinygrad_nn.compiler.reach import ATOMS, MISSING, Kind, Place
 from tinygrad_nn.compiler.watch import Watch
 from tinygrad_nn.engine.mode import mode
+from tinygrad_nn.optim.optimizer import Optimizer
 from tinygrad_nn.tracing.program import Variable
 
 
@@ -68,7 +69,9 @@ class Guards:
             place.loose = place in self.objects
             read = self.object(place)
         elif value is MISSING:
-            return  # the function sets it, or does not come to use it
+            bare = Place(None, place.holder, place.key, place.is_item, place.path, MISSING)
+            self.require(f"{name_of(bare.read)}() is {name_of(MISSING)}")
+            return
         else:
             read = self.access(place)
 
@@ -89,14 +92,19 @@ class Guards:
                 same += f" or type({read}) is {name_of(type(value))} and {read} == {name_of(value)}"
             self.require(same)
 
-        if place.contents is not None and (place.loose or not isinstance(value, tuple)):
-            members = self.object(place)
-            if members_of(value) is not value:
-                members = f"{members}.__dict__"
-            if place.loose and isinstance(value, dict) and value:
-                self.require(f"[*{members}] == {name_of([*value])}")
-            else:
-                self.require(f"len({members}) == {len(place.contents)}")
+        if place.contents is not None:
+            self._guard_length(place)
+
+    def _guard_length(self, place: Place) -> None:
+        """Notice new items, and new attributes, which may hide those of the class."""
+        value, name, length = place.value, self.object(place), len(place.contents)
+        if members_of(value) is not value:
+            attributes = f"{name}.__dict__" if place.loose else self.space.name_of(vars(value))
+            self.require(f"len({attributes}) == {length}")
+        elif place.loose and isinstance(value, dict) and value:
+            self.require(f"[*{name}] == {self.space.name_of([*value])}")
+        elif place.loose or not (isinstance(value, tuple) or _is_slots(place)):
+            self.require(f"len({name}) == {length}")
 
     def _fetch(self, read: str, variable: Variable) -> None:
         """Guard an input's type and shape."""
@@ -149,3 +157,10 @@ class Guards:
         if len(loose) > 1 and any(watch in distinct for watch in loose):
             ids = ", ".join(f"id({self.object(watch.place)})" for watch in loose)
             self.require(f"len({{{ids}}}) == {len(loose)}")
+
+
+def _is_slots(place: Place) -> bool:
+    """Tell whether this is an optimiser's list of slots, or a dict in it. Their sizes are set."""
+    return any(
+        p and p.key == "slots" and isinstance(p.holder, Optimizer) for p in (place, place.parent)
+    )

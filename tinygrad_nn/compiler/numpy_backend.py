@@ -1,5 +1,6 @@
 """Run a program as the straight-line NumPy that a person might have written."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,19 @@ from tinygrad_nn.ops import elementwise, index, logic, losses, products, reduce,
 from tinygrad_nn.tracing.program import Instruction, Program, Variable, example_of
 from tinygrad_nn.tracing.source import Writer
 from tinygrad_nn.tracing.spelling import HELPERS, is_primitive, literal
+
+
+_TUNED = {
+    *(*HELPERS, elementwise.gate, logic.ALL_FINITE, losses.ONE_HOT),
+    *(products.EINSUM, shape.BROADCAST_TO),
+}
+_IN_PLACE = {
+    elementwise.add: "+",
+    elementwise.subtract: "-",
+    elementwise.multiply: "*",
+    elementwise.divide: "/",
+}
+_LARGE = 2048  # elements: from here on, new memory costs more than a plainer line is worth
 
 
 class Step(NamedTuple):
@@ -55,35 +69,53 @@ class LinkedWriter(Writer):
         return super().expression(step, operands)
 
 
-_TUNED = {
-    *HELPERS,
-    elementwise.gate,
-    logic.ALL_FINITE,
-    losses.ONE_HOT,
-    products.EINSUM,
-    shape.BROADCAST_TO,
-}
+class _ThriftyWriter(LinkedWriter):
+    """Keeps track of which arrays are new, and writes into a large one that is finished with."""
+
+    def __init__(self, program: Program, outputs: Sequence[Any], space: Namespace) -> None:
+        super().__init__(program, outputs, space)
+        self.owner: dict[Variable, Variable] = {}  # of the memory, where that is new
+
+    def write(self, step: Instruction) -> None:
+        """Add an instruction, in place if it can be."""
+        result, op, operands, _ = step
+        if op in VIEW_OPS and len(operands) == 1:
+            if isinstance(operands[0], Variable) and operands[0] in self.owner:
+                self.owner[result] = self.owner[operands[0]]
+        elif is_primitive(op) and op not in (shape.BROADCAST_TO, products.EINSUM, index.INDEX):
+            self.owner[result] = result
+
+        spare = [
+            x
+            for x in step.reads
+            if self.owner.get(x) is x and self.uses[x] == 1
+            if (x.shape, x.dtype) == (result.shape, result.dtype)
+        ]
+        if op not in _IN_PLACE or not spare or math.prod(result.shape) < _LARGE:
+            super().write(step)
+            return
+        target = spare[0]
+        if not self.texts[target].isidentifier():
+            expression, self.texts[target] = self.texts[target], self.names.new(result.name)
+            self.lines.append(f"{self.texts[target]} = {expression}")
+        name, (a, b), symbol = self.texts[target], map(self.text, operands), _IN_PLACE[op]
+        if target is operands[0] or symbol in "+*":
+            self.lines.append(f"{name} {symbol}= {b if target is operands[0] else a}")
+        else:
+            self.lines.append(f"np.{op.name}({a}, {b}, out={name})")
+        self.texts[result] = name
 
 
 def build(program: Program, outputs: Sequence[Any], name: str) -> Step:
     """Write a program as a NumPy function whose results share memory with nothing."""
     space = Namespace()
     name = space.names.new(name)
-    writer = LinkedWriter(program, outputs, space)
-    owner: dict[Variable, Variable] = {}  # of the memory, where that is new
+    writer = _ThriftyWriter(program, outputs, space)
     for step in program.instructions:
         writer.write(step)
-        first = step.operands[0]
-        if (step.op in VIEW_OPS and len(step.operands) == 1) or step.op is index.INDEX:
-            is_gather = len(step.operands) > 1
-            if is_gather or (isinstance(first, Variable) and first in owner):
-                owner[step.result] = step.result if is_gather else owner[first]
-        elif is_primitive(step.op) and step.op not in (shape.BROADCAST_TO, products.EINSUM):
-            owner[step.result] = step.result
-
     results, given = [], set()
     for x in outputs:
-        memory = owner.get(x) if isinstance(x, Variable) else None
+        memory = writer.owner.get(x) if isinstance(x, Variable) else None
         is_shared = isinstance(example_of(x), np.ndarray) and (memory is None or memory in given)
         results.append(f"np.array({writer.text(x)})" if is_shared else writer.text(x))
         given.add(memory)

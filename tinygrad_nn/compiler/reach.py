@@ -275,13 +275,16 @@ class Reach:
         return [k for k in attributes if k in self._names or (everything and k[:2] != "__")]
 
     def _open_class(self, place: Place, kind: type, *also: str) -> None:
+        heirs: list[type] = []  # any of which may come to hide what it inherits
         for base in kind.__mro__:
             if not is_library(base.__module__):
+                heirs.append(base)
                 members = vars(base)
                 special = [k for k in members if k[:2] == "__" and callable(members[k])]
                 special = [k for k in special if k in also or k not in ("__init__", "__repr__")]
                 for key in self._wanted(members) + special:
-                    self._add(place, base, key, f"{base.__name__}.{key}")
+                    for owner in heirs:
+                        self._add(place, owner, key, f"{owner.__name__}.{key}")
             elif base is not kind:
                 self._names |= names_in_methods(base) - _REFLECTION
 

@@ -24,7 +24,7 @@ class Watch:
         self.name = name
         self.read: set[str] = set()
         self.written: set[str] = set()
-        self.saved = dict(vars(tensor))
+        self.saved = {**vars(tensor), "_shared": tensor._shared}  # quicker there than in the class
         self.base = tensor._chain()[-1]
         self.loans = [x.array for x in (self.base._data_loan, tensor._grad_loan) if x is not None]
 
@@ -78,7 +78,9 @@ class Watch:
 
 def _logged(name: str) -> property:
     def read(tensor: Any) -> Any:
-        if name not in tensor._watch.written:
+        written = tensor._watch.written
+        is_moot = name == "_grad_at" and "_grad" in written and vars(tensor)["_grad"] is None
+        if name not in written and not is_moot:
             tensor._watch.read.add(name)
         return vars(tensor)[name]
 

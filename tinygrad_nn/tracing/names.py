@@ -21,11 +21,11 @@ class Names:
 
     def new(self, text: str | None) -> str:
         """Make a name that resembles `text`, or a numbered one for None."""
-        letters = unicodedata.normalize("NFKC", text or "t")  # as Python itself reads names
+        letters = unicodedata.normalize("NFKC", text or "tmp")  # as Python itself reads names
         stem = "".join(c if f"_{c}".isidentifier() else " " for c in letters)
         stem = re.sub(" +", "_", stem.strip())[:40] or "x"
         name = stem = stem if stem.isidentifier() else f"x{stem}"
-        while name in self._taken or (name == "t" and not text):
+        while name in self._taken or (name == "tmp" and not text):
             self._counts[stem] += 1
             name = f"{stem}{'_' * bool(text)}{self._counts[stem]}"
         self._taken.add(name)

@@ -1,6 +1,7 @@
 """Make a program shorter without changing what it computes."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ def simplify(program: Program, outputs: Sequence[Any]) -> tuple[Program, list[An
     for step in program.instructions:
         operands = tuple(same.get(x, x) if isinstance(x, Variable) else x for x in step.operands)
         step = _with_plain_constants(step._replace(operands=operands))
+        if step.op is elementwise.exp:
+            step = _with_plain_minus(step, made)
         earlier = _unchanged_operand(step, made)
         if earlier is None and step.op not in RANDOM_OPS:
             earlier = seen.setdefault(_key((step.op, step.operands, step.settings)), step.result)
@@ -106,6 +109,18 @@ def _with_plain_constants(step: Instruction) -> Instruction:
         return step
     number = constant.flat[0].item()
     return step._replace(operands=(x, number) if position else (number, x))
+
+
+def _with_plain_minus(step: Instruction, made: dict[Variable, Instruction]) -> Instruction:
+    """Write exp(0 − x) as exp(−x). The two arguments differ only in the sign of zero."""
+    inner = made.get(step.operands[0])
+    if inner is None or inner.op is not elementwise.subtract or _key(inner.operands[0]) != "0.0":
+        return step
+    if inner.result.name or inner.operands[1].dtype != inner.result.dtype:
+        return step
+    minus = Instruction(replace(inner.result), elementwise.negative, inner.operands[1:], {})
+    made[minus.result] = minus
+    return step._replace(operands=(minus.result,))
 
 
 def _unchanged_operand(step: Instruction, made: dict[Variable, Instruction]) -> Variable | None:

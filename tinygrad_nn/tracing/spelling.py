@@ -27,6 +27,8 @@ def literal(value: Any) -> str:
         return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{literal(key)}: {literal(x)}' for key, x in value.items())}}}"
     if isinstance(value, tuple):
         return f"({''.join(literal(item) + ', ' for item in value)})"
     if value is None or value is ... or type(value) in (bool, int, float, str, slice):
@@ -127,7 +129,7 @@ _SPELLINGS: dict[Op, Spelling] = {
     products.EINSUM: lambda step, xs: (
         f"np.einsum({step.settings['subscripts']!r}, {', '.join(xs)})"
     ),
-    shape.RESHAPE: "{0}.reshape({shape})",
+    shape.RESHAPE: lambda step, xs: f"{xs[0]}.reshape({str(step.settings['shape'])[1:-1] or ()})",
     shape.TRANSPOSE: _transpose,
     shape.BROADCAST_TO: "np.broadcast_to({0}, {shape})",
     shape.ASTYPE: "{0}.astype({dtype})",

@@ -101,7 +101,7 @@ class _Driver(LinkedWriter):
         view, name = self.plan.views.get(operand), self.plan.held.get(operand)
         if view is None:
             return str(name)
-        is_whole = view.buffer.name == name and view.order() == sorted(view.order())
+        is_whole = view.buffer.name == name and operand not in self.plan.permuted
         array = name if name and is_whole else self.array(view)
         if operand.is_number:
             return f"{array}.item()"

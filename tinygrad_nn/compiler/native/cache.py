@@ -6,12 +6,15 @@ appear by an atomic rename, so processes that run at once never see half of eith
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import shutil
+import signal
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -25,7 +28,13 @@ Signatures = Mapping[str, list[tuple[Any, int | None]]]
 """For each kernel, its parameters' dtypes and numbers of axes, which is None for a number."""
 
 _MOST_KEPT = 256
-_OPTIONS = {"error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS = {
+    "error_model": "numpy",
+    "boundscheck": False,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "no_rewrites": True,
+}
 
 
 def folder() -> Path:
@@ -44,11 +53,40 @@ def compiled(source: str, signatures: Signatures) -> dict[str, Callable[..., Any
 def _compiled(source: str, signatures: Any) -> dict[str, Callable[..., Any]]:
     made_by = [Path(str(m.__file__)).read_bytes() for m in (intrinsics, products, series)]
     key = hashlib.sha256(repr((source, signatures, made_by, _OPTIONS)).encode()).hexdigest()[:32]
+    with _interrupts_held(), _collector_paused():
+        try:
+            return _load(source, signatures, key, _saved(source, key))
+        except Exception:  # a folder that cannot be written, or a damaged file, only costs time
+            shutil.rmtree(folder() / key, ignore_errors=True)
+            return _load(source, signatures, key, None)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that looking for cycles among them takes a fifth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
     try:
-        return _load(source, signatures, key, _saved(source, key))
-    except Exception:  # a folder that cannot be written, or a damaged file, only costs time
-        shutil.rmtree(folder() / key, ignore_errors=True)
-        return _load(source, signatures, key, None)
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Put off Ctrl-C, which would be lost if it came while LLVM was calling back into Python."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _saved(source: str, key: str) -> Path:

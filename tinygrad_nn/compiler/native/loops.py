@@ -1,5 +1,6 @@
 """Write the stages of a plan as the source of a Numba kernel."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,9 @@ from tinygrad_nn.compiler.native.plan import Plan
 from tinygrad_nn.compiler.native.scalars import constant, converted
 from tinygrad_nn.compiler.native.stages import Check, Loop, Product, Statement
 from tinygrad_nn.tracing.program import Variable
+from tinygrad_nn.tracing.source import tidy
 
+_LONGEST_FOLDED = 50
 _LONG_SUM = 4096  # float32 sums of more terms than this are taken in float64
 
 
@@ -68,29 +71,42 @@ class Kernel:
         before: list[list[str]] = [[] for _ in range(depth + 1)]  # what precedes each level's loop
         after: list[list[str]] = [[] for _ in range(depth + 1)]
         registers: dict[View, str] = {}
-        loads, body, first = [], [], []
+        body, first = [], []
+        uses = Counter(x for s in statements for x in s.operands if isinstance(x, View))
+        # An expression is folded into its only use, unless that is a store: a store may
+        # overwrite what another expression has yet to read.
+        stored = {
+            x
+            for s in statements
+            if s.formula.template == "{0}"
+            for x in s.operands
+            if isinstance(x, View)
+        }
+
+        def named(view: View, text: str, *, always: bool = False) -> str:
+            is_short = uses[view] == 1 and view not in stored and len(text) < _LONGEST_FOLDED
+            if text.isidentifier() or (is_short and not always):
+                return text
+            is_pointer = view.buffer in self.plan.lives
+            name = names.new(f"{view.buffer.name}_i") if is_pointer else view.buffer.name
+            body.append(f"{name} = {tidy(text)}")
+            return name
 
         for target, (template, dtypes), operands, start in statements:
             texts = []
-            for x, dtype in zip(operands, dtypes, strict=True):
-                if isinstance(x, View) and x not in registers:
-                    registers[x] = names.new(f"{x.buffer.name}_")
-                    loads.append(f"{registers[x]} = {self._load(x)}")
-                is_view = isinstance(x, View)
-                texts.append(
-                    converted(registers[x], x.buffer.dtype, dtype)
-                    if is_view
-                    else self._number(x, dtype)
-                )
+            for position, (x, dtype) in enumerate(zip(operands, dtypes, strict=True)):
+                if not isinstance(x, View):
+                    texts.append(self._number(x, dtype))
+                    continue
+                registers[x] = registers.get(x) or named(x, self._load(x))
+                if template.count(f"{{{position}}}") > 1:
+                    registers[x] = named(x, registers[x], always=True)
+                texts.append(converted(f"({registers[x]})", x.buffer.dtype, dtype))
             dtype, is_kept = target.buffer.dtype, target.buffer in self.plan.lives
-            name = names.new(f"{target.buffer.name}_") if is_kept else target.buffer.name
             if start is None:
-                if template == "{0}" and texts[0].isidentifier():
-                    name = texts[0]
-                else:
-                    body.append(f"{name} = {template.format(*texts)}")
-                registers[target] = name
-                body += [f"{self._element(target)} = {name}"] if is_kept else []
+                text = tidy(template.format(*texts))
+                registers[target] = named(target, text, always=is_kept) if uses[target] else text
+                body += [f"{self._element(target)} = {registers[target]}"] if is_kept else []
                 continue
 
             # A reduction runs in a register through the inner loops that leave its target put.
@@ -101,18 +117,19 @@ class Kernel:
                 first.append(block(f"for i0 in range({target.buffer.size}):", [filling]))
             if level == depth:
                 value = template.format(self._load(target), texts[0]) if revisits else texts[0]
-                body.append(f"{element} = {value}")
+                body.append(f"{element} = {tidy(value)}")
                 continue
+            name = names.new(f"{target.buffer.name}_so_far")
             is_long = dtype == np.float32 and start == 0 and np.prod(shape[level:]) > _LONG_SUM
             wide = np.dtype(float) if is_long else dtype
             before[level].append(f"{name} = {constant(start, wide)}")
-            body.append(f"{name} = {template.format(name, converted(texts[0], dtype, wide))}")
+            body.append(f"{name} = {tidy(template.format(name, converted(texts[0], dtype, wide)))}")
             total = converted(name, wide, dtype)
             after[level].append(
                 f"{element} = {template.format(self._load(target), total) if revisits else total}"
             )
 
-        lines = loads + body
+        lines = body
         for axis in reversed(range(depth)):
             nest = block(f"for i{axis} in range({shape[axis]}):", lines)
             lines = [*before[axis], nest, *after[axis]]

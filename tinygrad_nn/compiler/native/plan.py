@@ -31,6 +31,7 @@ class Plan(Schedule):
         self.views: dict[Variable, View] = {}
         self.prologue: list[Instruction] = []  # what NumPy can do before any kernel runs
         self.held: dict[Variable, str] = {}  # the variables that Python has, by name
+        self.permuted: set[Variable] = set()  # those that it has with their axes in another order
         self._ready: dict[Variable, int] = {}  # from which stage on
         self._stored = {x for x, _ in stores if isinstance(x, Variable)}
         for x in program.inputs:
@@ -65,6 +66,8 @@ class Plan(Schedule):
 
     def _hold(self, x: Variable, order: Sequence[int]) -> None:
         self.held[x], self._ready[x] = self.space.names.new(x.name), len(self.stages)
+        if list(order) != sorted(order):
+            self.permuted.add(x)
         if not x.is_number:
             buffer = Buffer(self.held[x], x.dtype, math.prod(x.shape), len(x.shape))
             self.views[x] = whole(buffer, x.shape, order)
@@ -186,7 +189,7 @@ class Plan(Schedule):
             self.views[result] = self._viewed(x, lambda array: op.forward(array, **settings))
         elif op is index.SCATTER_ADD and is_slicing:
             self._copy(x, self._part(self._copy(0, self._result(result)), key))
-        elif op is index.ASSIGN and is_slicing and result.dtype in FLOATS:
+        elif op is index.ASSIGN and is_slicing and np.broadcast_to(0, x.shape)[key].size:
             self._copy(operands[1], self._part(self._copy(x, self._result(result, [x])), key))
         elif op in REDUCTIONS and _can_reduce(op, result.dtype):
             total = self._reduce(op, x, settings.get("axis"), result.name, result.dtype)

@@ -86,7 +86,9 @@ def is_readable(dtype: np.dtype[Any]) -> bool:
 def constant(value: Any, dtype: np.dtype[Any]) -> str:
     """Write a number of a given type."""
     with np.errstate(all="ignore"):
-        text = repr(np.asarray(value).astype(dtype).item())
+        number = np.asarray(value).astype(dtype)[()]
+    short = float(str(number)) if dtype == np.float32 else number.item()  # 0.9, not 0.899999976
+    text = repr(short if dtype.type(short) == number else number.item())
     return f"float32({text})" if dtype == np.float32 else f"({text})" if text[0] == "-" else text
 
 

@@ -92,7 +92,8 @@ class Schedule:
             earliest = max(earliest, self._written[target.buffer][0] + 1)
 
         makers = {self._written.get(view.buffer, (-1,))[0] for view in reads}
-        for at in (earliest if earliest in makers else -1, len(self.stages) - 1):
+        readers = [at for x in reads for at, view in self._read.get(x.buffer, ())[-1:] if view == x]
+        for at in (earliest if earliest in makers else -1, len(self.stages) - 1, *readers):
             loop = self.stages[at] if at >= earliest else None
             is_open = isinstance(loop, Loop) and len(loop.statements) < _MOST_STATEMENTS
             if is_open and isinstance(loop, Loop) and loop.shape == target.shape:

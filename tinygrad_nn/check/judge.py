@@ -1,6 +1,6 @@
 """Compare the claimed slope along a line with the measured one, at as little cost as will do."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ MATCH = 1e-7
 SHARP = 1e-3
 """A measurement counts if its error is below this share of the gradient."""
 
+_AMPLY = 1e-3  # a shortcut must be this much sharper than is needed
 _GROUP_MATCH = 3e-5  # of the faintest element in a group
 
 
@@ -65,9 +66,9 @@ class Judge:
         effects = self.effects[line.variable]
         enough = SHARP * (effects.max() if line.single else norm(effects)) / line.reach
         found = self._glance(line, claim, enough)
-        if hurry and not found:
-            found = _steady(line, claim, 1e-3 * enough)
-        found = found or self._study(line, claim, enough)
+        if (hurry or not line.single) and not found:  # a group is only a lead to follow
+            found = _steady(line, claim, _AMPLY * enough)
+        found = found or _short_climb(line, claim, enough) or self._study(line, claim, enough)
         if found.wrong and found.kink and self.trusts_kinks:
             return found._replace(wrong=False)
         if found.error <= max(enough, SHARP * abs(found.slope)) or found.wrong:
@@ -84,76 +85,67 @@ class Judge:
         close = MATCH * abs(claim) if line.single else _GROUP_MATCH * faintest
         if not close:
             blur = line.rounding(everywhere=True) / usual.step
-            is_flat = claim == usual.bend == usual.central == 0 and blur <= 1e-3 * enough
+            is_flat = claim == usual.bend == usual.central == 0 and blur <= _AMPLY * enough
             return Measurement(line, claim, 0.0, blur) if is_flat else None
 
-        def extrapolated() -> float:
-            short, long = line.rung(USUAL_RUNG - 4), line.rung(USUAL_RUNG - 5)
-            ratio = (long.step / short.step) ** 2
-            return (ratio * short.central - long.central) / (ratio - 1)
-
-        tries: list[Callable[[], float]] = [lambda: usual.central, extrapolated]
-        for attempt in [*tries, lambda: line.rung(USUAL_RUNG + 2).central]:
-            if (
-                line.step(USUAL_RUNG + 2) > 0
-                and abs((slope := attempt()) - claim) <= close < np.inf
-            ):
+        for slope in _cheap_slopes(line):
+            if abs(slope - claim) <= close < np.inf:
                 # Halfway between the sides of a kink is a fair gradient, but worth a mention.
-                if line.single and usual.bend > 0.01 * usual.step * abs(claim):
-                    return None
-                return Measurement(line, claim, slope, close)
+                may_be_kink = line.single and usual.bend > 0.01 * usual.step * abs(claim)
+                return None if may_be_kink else Measurement(line, claim, slope, close)
         return None
 
     def _study(self, line: Line, claim: float, enough: float) -> Measurement:
-        """Climb the ladder, and rule out every innocent reason before calling a claim wrong."""
-        if abs(line.rung(USUAL_RUNG).central - claim) <= enough:
-            ladder = line.ladder(short=True)
-            found, finest = _accepted(line, claim, slopes_by_step(ladder)[-1]), ladder[0]
-            is_straight = finest.bend <= enough * finest.step + 100 * finest.rounding
-            is_close = abs(finest.central - claim) <= enough + 100 * finest.rounding / finest.step
-            if is_straight and is_close and found.error <= 1e-3 * enough:
-                return found
-
-        # First take the function's values as exact, up to their last digit.
+        """Climb the whole ladder, first taking the function's values as exact, then as noisy."""
         ladder = line.ladder()
-        exact = _accepted(line, claim, slopes_by_step(ladder)[-1])
-        if exact.kink and exact.error <= 1e-3 * enough:
+        history = slopes_by_step(ladder)
+        exact = _accepted(line, claim, history[-1])
+        if exact.kink and exact.error <= _AMPLY * enough:
             return exact
-        is_confirmed = exact.error < SHARP * abs(claim)
-        has_flat_side = not (any(r.left for r in ladder) and any(r.right for r in ladder))
-        if has_flat_side and not claim and exact.error <= enough:
-            return exact
+        near = [rung for rung in ladder if rung.step < 1e-3 * line.reach]
+        has_flat_side = not (any(rung.left for rung in near) and any(rung.right for rung in near))
+        if has_flat_side and not claim and exact.error < np.inf:
+            return exact  # a stair that wide is no rounding
 
-        noise = forward_noise(line, ladder)
-        history = slopes_by_step(ladder, noise)
+        # Noise matters unless the finest steps and a long one tell the same story.
+        slope, error = history[-1].best
+        doubt = error + abs(line.rung(USUAL_RUNG - 3).central - slope)
+        is_plain = max(enough, 1e6 * doubt) < abs(slope)
+        noise = 0.0 if is_plain else forward_noise(line, ladder)
+        found = self._weigh(line, claim, slopes_by_step(ladder, noise) if noise else history)
+        if exact.error < SHARP * abs(claim) and (found.wrong or found.error > enough):
+            # The finest steps confirm the claim, and longer ones cross stairs. Tall stairs are
+            # meant, as in x % 1. Low ones may be meant or be rounding, and we cannot tell.
+            if not found.wrong or noise > 1e-4 * abs(self.problem.output).max():
+                return exact
+            return Measurement(line, claim, found.slope, abs(found.slope - claim))
+        return found
+
+    def _weigh(self, line: Line, claim: float, history: list[Slopes]) -> Measurement:
+        """Rule out every innocent reason for a gap before calling a claim wrong."""
         slopes = history[-1]
+        slope, error = slopes.best
         if not np.isfinite(claim):
-            slope, error = slopes.best
             is_finite = error < max(abs(slope), SHARP)
             return Measurement(line, claim, slope, error if is_finite else np.inf, is_finite)
         slack = self._slack(line, claim) if slopes.refutes(claim) else 0.0
-        found = _accepted(line, claim, slopes, slack)
         if not slopes.refutes(claim, slack):
-            return exact if is_confirmed and found.error > enough else found
+            return _accepted(line, claim, slopes, slack)
 
-        slope, error = slopes.best
-        undecided = Measurement(line, claim, slope, error + abs(slope - claim))
-        if is_confirmed:  # by the finest steps alone. Tall stairs are meant, and not rounding.
-            return exact if noise > 1e-4 * abs(self.problem.output).max() else undecided
+        gap = abs(slope - claim)
         step = next(each.step for each in history if each.refutes(claim, slack))
         could_be_misled = step > 1e-4 * line.reach or slopes.allows(claim, slack)
         # A group's verdict only decides whether to look closer, so it may err on that side.
-        is_final = line.single or undecided.error <= SHARP * self.effects[line.variable].max()
-        if could_be_misled and is_final and self._varies(line, claim, step, abs(slope - claim)):
-            return undecided
+        is_final = line.single or error + gap <= SHARP * self.effects[line.variable].max()
+        if could_be_misled and is_final and self._varies(line, claim, step, gap):
+            return Measurement(line, claim, slope, error + gap)
         return Measurement(line, claim, slope, error + slack, wrong=True, kink=slopes.kink)
 
     def _slack(self, line: Line, claim: float) -> float:
         """Bound the part of a claim that is rounding error, or that rounding hides from us."""
         problem, x = self.problem, line.variable
-        slack = MATCH * abs(claim) * line.single + norm(
-            self.noise[x][line.elements] * line.direction
-        )
+        slack = norm(self.noise[x][line.elements] * line.direction)
+        slack += MATCH * abs(claim) * line.single
         # An output that never moved may have been due to, by less than its last digit.
         visible = line.along(problem.claims_at(problem.values, problem.weights * line.moved)[x])
         hidden = 4 * line.rounding(everywhere=True) / line.step(0)
@@ -168,6 +160,27 @@ class Judge:
 
         offsets = np.array([offset(step / 2**k) for k in range(6)])
         return bool((abs(4 * offsets[1:] - offsets[:-1]) > gap).any())  # plain curvature cancels
+
+
+def _cheap_slopes(line: Line) -> Iterator[float]:
+    """Try the usual step, then longer ones against rounding, then a shorter one against kinks."""
+    if line.step(USUAL_RUNG + 2) > 0:
+        yield line.rung(USUAL_RUNG).central
+        short, long = line.rung(USUAL_RUNG - 4), line.rung(USUAL_RUNG - 5)
+        ratio = (long.step / short.step) ** 2
+        yield (ratio * short.central - long.central) / (ratio - 1)
+        yield line.rung(USUAL_RUNG + 2).central
+
+
+def _short_climb(line: Line, claim: float, enough: float) -> Measurement | None:
+    """Confirm a claim that looks about right, if nothing is going on at the finest steps."""
+    if not abs(line.rung(USUAL_RUNG).central - claim) <= enough:
+        return None
+    ladder = line.ladder(short=True)
+    found, finest = _accepted(line, claim, slopes_by_step(ladder)[-1]), ladder[0]
+    stray = max(finest.bend, abs(finest.central - claim) * finest.step)
+    is_straight = stray <= enough * finest.step + 100 * finest.rounding
+    return found if is_straight and found.error <= _AMPLY * enough else None
 
 
 def _accepted(line: Line, claim: float, slopes: Slopes, slack: float = 0.0) -> Measurement:

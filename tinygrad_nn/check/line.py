@@ -27,11 +27,19 @@ class Line:
         self.single = len(elements) == 1
         # For one element, a slope along the line is that element's gradient.
         self.reach = float(self.scales[0]) if self.single else 1.0
-        self.direction = np.ones(1) if self.single else self.scales * problem.random(len(elements))
+        self.direction = np.ones(1) if self.single else self._random_direction()
         self.evaluations = 0
         self._place = problem.variables.index(variable)
         self._rungs: dict[int, Rung] = {}
         self.moved = np.zeros(problem.output.size, bool)  # the outputs that have changed so far
+
+    def _random_direction(self) -> Array:
+        """Avoid a direction in which the claims cancel, since a wrong factor would cancel too."""
+        claims = self.problem.claims[self.variable].ravel()[self.elements]
+        while True:
+            direction = self.scales * self.problem.random(len(self.elements))
+            if not abs(claims @ direction) < norm(claims * direction) / 2:
+                return direction
 
     def along(self, gradient: Array) -> float:
         """Get the slope along this line that a gradient implies."""

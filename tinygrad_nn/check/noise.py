@@ -29,13 +29,13 @@ def forward_noise(line: Line, ladder: Sequence[Rung]) -> float:
         steps = [r.step for r, y in zip(ladder, changes, strict=True) if 0 < abs(y) < np.inf]
         if steps:
             near = [step for step in steps if step <= max(0.02 * line.reach, 30 * steps[0])]
-            heights.append(_stair_height(line, sign * near[-1], ladder[0].step))
-            if heights[-1] <= ladder[0].rounding:
+            heights.append(_stair_height(line, sign * near[-1], ladder[0]))
+            if heights[-1] <= 2 * ladder[0].rounding:
                 break
     return min(heights, default=0.0)
 
 
-def _stair_height(line: Line, end: float, resolution: float) -> float:
+def _stair_height(line: Line, end: float, finest: Rung) -> float:
     """Zoom in on the roughest spot between 0 and `end`, and see how much roughness remains.
 
     Halving the view divides the roughness of a curve by 4 and of a kink by 2. Stairs stay.
@@ -53,13 +53,15 @@ def _stair_height(line: Line, end: float, resolution: float) -> float:
         return gap if gap < np.inf else 0.0
 
     # Stay clear of the point itself, which may sit on a jump.
-    first, last = point(np.copysign(resolution, end)), point(end)
+    first, last = point(np.copysign(finest.step, end)), point(end)
     view, seen = [first, between(first, last), last], []
-    while abs(view[2][0] - view[0][0]) > max(16 * resolution, 64 * EPSILON * abs(view[2][0])):
+    while abs(view[2][0] - view[0][0]) > max(16 * finest.step, 64 * EPSILON * abs(view[2][0])):
         a, b, c = view
         points = [a, between(a, b), b, between(b, c), c]
         view = max((points[i : i + 3] for i in range(3)), key=roughness)
         seen.append(roughness(view))
+        if max(seen[-4:]) <= finest.rounding and len(seen) >= 4:
+            return 2 * finest.rounding
 
     # Go back out for as long as the roughness grows no faster than a random walk's, by √2 at
     # each doubling, as it does when many small stairs add up.

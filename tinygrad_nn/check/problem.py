@@ -91,7 +91,7 @@ class Problem:
         # For a loss it is 1, so that the report shows familiar numbers, unless 1 hides a bug.
         one, other = np.ones(1), np.full(1, -1.7)
         scaled = [*zip(self.pull(one), self.pull(other), strict=True)]
-        scales = all(a is None or norm(b - other * a) <= 1e-9 * norm(a) for a, b in scaled)
+        scales = all(a is None or norm(b - other * a) <= 1e-5 * norm(a) for a, b in scaled)
         return one if scales else other
 
     @cached_property

@@ -82,8 +82,8 @@ class Slopes(NamedTuple):
     def refutes(self, claim: float, slack: float = 0.0) -> bool:
         """Tell whether the claim is off, assuming that there is no kink too faint to see."""
         is_off = not self.central.agrees(claim, slack + self.central.error)
-        is_smooth = self.central.error < np.inf and not self.at_kink
-        return (is_smooth and is_off) or not self.allows(claim, slack)
+        is_best = self.best is self.central and self.central.error < np.inf
+        return (is_best and is_off) or not self.allows(claim, slack)
 
     def allows(self, claim: float, slack: float = 0.0) -> bool:
         """Tell whether the claim lies between the one-sided slopes, as far as we know them."""
@@ -151,7 +151,7 @@ def _climb(values: Array, errors: Array, blurs: Array) -> list[Estimate]:
         if climbing and error < np.inf:
             if best.error == np.inf and error > 100 * blur:
                 error += abs(value)  # still changing at the smallest step: there may be no limit
-            low, high = max(low, value - error), min(high, value + error)
+            low, high = max(low, value - 3 * error), min(high, value + 3 * error)
             climbing = low <= high and error <= 30 * best.error
             if climbing and error < best.error:
                 best = Estimate(value, error)

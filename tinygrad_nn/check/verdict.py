@@ -16,7 +16,7 @@ from tinygrad_nn.check.levelling import levelled
 
 __tracebackhide__ = True  # pytest shows the user's frames, and not those of this module
 
-_ONE_BY_ONE = 200  # elements in all. Beyond that, all but the smallest variables go in groups.
+_ONE_BY_ONE = 128  # elements in all. Beyond that, all but the smallest variables go in groups.
 _SMALLEST = 8
 _CURVES = 3
 

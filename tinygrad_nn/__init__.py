@@ -29,7 +29,7 @@ __version__ = "0.1.0"
 # These load on first use, so that importing the package loads nothing but NumPy.
 _LAZY = {
     "check": ("GradientError", "check_backward", "gradcheck"),
-    "compiler": ("jit",),
+    "compiler": ("EagerWarning", "jit"),
     "engine.partials": ("gradients",),
     "engine.transforms": (
         "grad",
@@ -55,7 +55,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from tinygrad_nn import nn, optim
     from tinygrad_nn.check import GradientError, check_backward, gradcheck
-    from tinygrad_nn.compiler import jit
+    from tinygrad_nn.compiler import EagerWarning, jit
     from tinygrad_nn.engine.partials import gradients
     from tinygrad_nn.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
     from tinygrad_nn.tracing.tracer import TraceError
@@ -72,8 +72,9 @@ if TYPE_CHECKING:
 
 # fmt: off
 __all__ = [
-    "BroadcastWarning", "DivergenceError", "GradientError", "NonFiniteWarning", "Op", "Tensor",
-    "TraceError", "check_backward", "draw", "draw_matrices", "draw_network", "explain", "fit",
+    "BroadcastWarning", "DivergenceError", "EagerWarning", "GradientError", "NonFiniteWarning",
+    "Op", "Tensor", "TraceError",
+    "check_backward", "draw", "draw_matrices", "draw_network", "explain", "fit",
     "grad", "gradcheck", "gradients", "hessian", "jacobian", "jit", "jvp", "load", "nn", "no_grad",
     "optim", "plot_decision_boundary", "plot_gradient_flow", "plot_loss", "save", "seed",
     "value_and_grad", "vjp",

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -134,6 +135,33 @@ def test_a_second_backward_doubles_only_the_leaves():
     assert x.data == 3  # reading is no change
     y.backward()
     assert (x.grad, h.grad) == (24, 2)
+
+
+def test_backward_twice_after_a_change():
+    x = Tensor(3.0, requires_grad=True)
+    y = x * x
+    y.backward()
+    x.data -= 1
+    y.backward()
+    assert x.grad == 6
+    y.backward()
+    assert x.grad == 12
+
+
+def test_backward_from_a_view_sees_its_base_change():
+    x = Tensor([1.0], requires_grad=True)
+    h = x * 1
+    view = h[:1]
+    h *= 3
+    view.backward()
+    assert x.grad == [3]
+
+
+def test_threads_accumulate_every_gradient():
+    w = nn.Parameter(np.ones(2000))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: w.sum().backward(), range(800)))
+    assert (w.grad == 800).all()
 
 
 def test_losses_share_a_subgraph():

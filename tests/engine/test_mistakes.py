@@ -119,6 +119,21 @@ def test_a_rule_with_an_impossible_shape_is_named(wrong):
     assert "rule of op 'bad' for input 1" in message_of(ValueError, loss.backward)
 
 
+def test_a_users_op_cannot_damage_the_graph():
+    def rule(g, y, x, *, scale):
+        g *= x > 0
+        x *= 0
+        return g * scale
+
+    op = tn.Op("ramp", lambda x, *, scale: np.maximum(x, 0) * scale, rule)
+    a, b, scale = Tensor([1.0, -1.0], True), Tensor([1.0, 1.0], True), np.array([2.0, 2.0])
+    loss = ((op(a, scale=scale) + b) * np.ones(2)).sum()
+    scale[:] = 0
+    loss.backward()
+    assert [x.tolist() for x in (a, a.grad, b.grad)] == [[1, -1], [2, 0], [1, 1]]
+    assert "positional input" in message_of(TypeError, lambda: op(a, scale=b))
+
+
 def test_a_missing_rule_is_named():
     product, x = tn.Op("product", np.multiply, lambda g, y, a, b: g * b), Tensor(1.0, True)
     assert "no rule for input 2" in message_of(TypeError, lambda: product(x, x).backward())

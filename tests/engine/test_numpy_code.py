@@ -1,5 +1,6 @@
 """Ordinary NumPy code gets the right gradient or an error, never a silent wrong answer."""
 
+import copy
 import math
 import operator
 
@@ -39,7 +40,9 @@ def into_buffer_slice(x):
         (np.linalg.eigvals, "tn.Op"),
         (np.spacing, "tn.Op"),
         (np.add.accumulate, "tn.Op"),
-        (lambda x: np.sum(x, where=[True, False]), "where"),
+        (lambda x: np.var(x, where=[True, False]), "where"),
+        (lambda x: np.linalg.trace(np.outer(x, x)), "np.linalg.trace"),
+        (lambda x: np.ones(2).dot(x), "@"),
         (lambda x: np.pad(x, 1, "median"), "reflect"),
         (lambda x: np.array([x[0], x[1]]), "np.stack"),
         (np.asarray, "detach"),
@@ -154,6 +157,42 @@ def overwritten_after_use(x):
     return y + h
 
 
+def by_a_computed_position(x):
+    h = x * x
+    h[np.argmax(x[:, 0])][1] = 0
+    h[np.argmin(x[:, 0])] *= x[1]
+    return h
+
+
+def copies(x):
+    h = (x * x).T.copy()
+    h.ravel()[::3] = 0
+    return h + copy.deepcopy({"x": x})["x"] * copy.copy(x * x)
+
+
+def a_norm_is_a_scalar(x):
+    length = before = np.linalg.norm(x)
+    length += 1
+    return length * before
+
+
+def lists_of_elements(x):
+    h = x * x
+    h[0] = [x[1, 1], 2]
+    return np.pad(np.append(h, [x[0, 0]]), 1, constant_values=x[0, 1] * 2)
+
+
+def masks(x):
+    ratio = np.divide(1, x - 0.7, out=np.zeros_like(x), where=abs(x - 0.7) > 0.1)
+    low = np.min(x, axis=0, where=x > 0.5, initial=0.8)
+    return ratio + low + np.sum(x, where=x > 0.5) * np.mean(x, where=x < 0.5)
+
+
+def computed_cuts(x):
+    first, second = np.split(np.concatenate(x, dtype=float), np.argmax(x)[None])
+    return first * second + x[np.triu_indices_from(x)].sum() + x[(x > 0.5).nonzero()]
+
+
 def rows_in_a_loop(x):
     h = x * 1
     for row in h:
@@ -166,6 +205,8 @@ def rows_in_a_loop(x):
     [
         *(buffer, chained, through_a_row, seen_by_a_view, not_a_view, swap, swap_back, alias),
         *(scalars_are_values, argument, with_out, overwritten_after_use, rows_in_a_loop),
+        *(by_a_computed_position, copies, a_norm_is_a_scalar, lists_of_elements, masks),
+        computed_cuts,
     ],
 )
 def test_mutation_behaves_as_in_numpy(f):

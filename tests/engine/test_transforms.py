@@ -66,6 +66,13 @@ def test_arrays_give_arrays_and_tensors_give_tensors():
     assert (w.grad, x.grad.tolist()) == (2 * X.sum(), [4, 4, 4])
 
 
+def test_constant_tensors_give_a_constant_unless_a_parameter_is_involved():
+    w = Tensor(2.0, requires_grad=True)
+    assert not grad(rosenbrock)(Tensor(X)).requires_grad
+    grad(lambda x: w * x * x)(Tensor(3.0)).backward()
+    assert w.grad == 6
+
+
 def test_a_transform_works_under_no_grad():
     with tn.no_grad():
         assert grad(grad(lambda x: x**3))(2.0) == 12

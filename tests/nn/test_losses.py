@@ -91,6 +91,7 @@ IDS = [0, 1, 2, 0]
         (lambda: nn.cross_entropy(nn.LogisticRegression(3, 3).probabilities(Z), IDS), "logits"),
         (lambda: tn.no_grad()(lambda: nn.cross_entropy(Z.softmax()[0], 0))(), "logits"),
         (lambda: nn.binary_cross_entropy(nn.Neuron(3)(Z).ravel(), [0] * 4), "logits"),
+        (lambda: nn.binary_cross_entropy(Z.sigmoid().flatten().clip(0.1, 0.9), [0] * 12), "logits"),
         (lambda: nn.binary_cross_entropy(Z[:, 0], IDS), "between 0 and 1"),
         (lambda: of_probabilities(Z - 1, IDS), "between 0 and 1"),
         (lambda: nn.squared_error(Z, np.zeros(4)), r"shape \(4,\)"),

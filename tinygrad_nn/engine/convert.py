@@ -2,7 +2,7 @@
 
 import weakref
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def to_array(data: Any, dtype: Any = None, *, needs_float: bool = False) -> Arra
     if type(data) is np.ndarray:
         array: Array = data.copy("K")
     elif isinstance(data, Recorder) and data._level < 2:  # a tracer stands in for an array
-        array = np.copy(data)
+        array = np.copy(cast(Any, data))
     else:
         array = _from_python(data)
     if array.dtype.kind not in "fiub":

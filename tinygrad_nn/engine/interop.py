@@ -6,7 +6,7 @@ only when asked by name (`.numpy()`, `.item()`), never behind the user's back.
 
 import operator
 import weakref
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,7 +26,8 @@ class Convertible(Mutable):
         return plain(self._value)
 
     def _would_lose_gradient(self) -> bool:
-        return self._node.requires_grad and mode.recording and not self._node.differentiated
+        node = self._current()
+        return node.requires_grad and mode.recording and not node.differentiated
 
     def numpy(self) -> Array:
         """Copy the values into an ndarray, which is not part of the graph.
@@ -43,6 +44,8 @@ class Convertible(Mutable):
         2.5
         """
         value = self._value
+        if type(value) is np.float64 or type(value) is np.float32:
+            return float(value)  # ten times as quick as their own .item()
         if value.shape and value.size != 1:
             raise ValueError(f"expected one element, but the tensor has shape {value.shape}")
         return value.item()
@@ -56,6 +59,7 @@ class Convertible(Mutable):
             raise TypeError(
                 "turning this Tensor into an ndarray would drop its gradient. To join Tensors, use "
                 "np.stack or np.concatenate. To fill a buffer, make it with np.zeros_like(tensor). "
+                "Write array @ tensor for array.dot(tensor), and leave out np.asarray. "
                 "To leave the graph on purpose, use .detach() or .numpy()."
             )
         return np.array(self._value, dtype)
@@ -116,7 +120,17 @@ class Convertible(Mutable):
             parts.append(f"op={node.op.name}" if node.op else "requires_grad=True")
         return f"{kind}({', '.join(parts)})"
 
-    # A pickled or copied tensor is a leaf with the same value and gradient, and no history.
+    # A pickled tensor, or a copy of a leaf, is a leaf with the same value and gradient, and no history.
+
+    def __copy__(self) -> Self:
+        if self._would_lose_gradient() and self._node.owner is None:
+            return self.copy()  # a result, or a transform's argument, stays in its graph
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
         node = self._current()

@@ -15,7 +15,9 @@ from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops.logic import detach
 
 _HISTORY_BYTES = 1 << 19
-_NODE_BYTES = 1 << 11  # counted for each node, so that a long history of scalars ends too
+_SHORT_HISTORY_BYTES = 1 << 15  # for what people collect in lists, such as validation losses
+_NODE_BYTES = 1 << 8  # counted for each node, so that a long history of scalars ends too
+_MOST_NEARBY = 256
 _RECENT_PASSES = 8
 
 # Once it has freed a block this large, glibc keeps freed memory for reuse. Otherwise it hands
@@ -28,16 +30,20 @@ def _bytes(node: Node) -> int:
 
 
 def _nearby(node: Node) -> list[Node]:
-    """List a node and its ancestors, or enough of them to exceed the history limit."""
+    """List a node and its ancestors, or the nearest of them if there are many."""
     found, seen = [node], {node}
     for each in found:
-        if len(found) * _NODE_BYTES > _HISTORY_BYTES:
+        if len(found) > _MOST_NEARBY:
             break
         for parent in each.parents:
             if parent not in seen:
                 seen.add(parent)
                 found.append(parent)
     return found
+
+
+def _cuts_gradient(node: Node) -> bool:
+    return not node.requires_grad and any(parent.requires_grad for parent in node.parents)
 
 
 def limit_history(node: Node) -> None:
@@ -52,13 +58,20 @@ def limit_history(node: Node) -> None:
     if not mode.recording:
         node.under_no_grad = True
     # A mask such as `x > 0` is part of the computation that is being recorded.
-    is_mask = cuts_a_graph and mode.recording and node.op is not detach
-    if total <= _HISTORY_BYTES or is_mask:
+    is_recorded = mode.recording and node.op is not detach
+    limit = _HISTORY_BYTES if is_recorded and node.value.shape else _SHORT_HISTORY_BYTES
+    if total <= limit or (cuts_a_graph and is_recorded):
         node.history_bytes = total
         return
     owners: set[weakref.ref[Any]] = set()
     for ancestor in _nearby(node):
         owners.update(ancestor.forgotten or ())
+        if ancestor.cut:
+            node.cut = ancestor.cut
+        elif _cuts_gradient(ancestor) and (
+            not node.cut or ancestor.op is detach or ancestor.under_no_grad
+        ):
+            node.cut = ancestor.op, ancestor.position, ancestor.under_no_grad
         if ancestor.requires_grad and ancestor.owner and ancestor.owner() is not None:
             owners.add(ancestor.owner)
     node.forgotten, node.parents = frozenset(o for o in owners if o() is not None), ()
@@ -78,8 +91,8 @@ class Pass:
         if len(_recent) > _RECENT_PASSES:
             _recent.popleft()._release_if_orphaned(self)
 
-    def follow(self, earlier: Passes | None, leaf: Node, now: Node) -> Passes:
-        """Note that this pass reached `leaf`, whose tensor is at `now`, after `earlier` ones."""
+    def follow(self, earlier: Passes | None, now: Node) -> Passes:
+        """Note that this pass reached a leaf whose value is `now`, after `earlier` ones."""
         if earlier is not None:
             number, passes = earlier
             if number == now.number:
@@ -90,7 +103,7 @@ class Pass:
             for each in passes:
                 if each._nodes and each is not self:
                     each._release(self)
-        return leaf.number, [self]
+        return now.number, [self]
 
     def _results(self) -> list[Node]:
         """List the nodes that are still held and still have parents, oldest first."""

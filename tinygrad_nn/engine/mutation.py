@@ -28,7 +28,12 @@ class View(NamedTuple):
     owner: "Mutable"  # the base at the end of the chain, which is no view itself
     seen: Node  # the owner's node when the view was last brought up to date
     op: Op
+    places: Sequence[Array]  # integers that were computed, as in h[h.argmax()]
     settings: Settings
+
+    def of(self, base: Array) -> Array:
+        """Take the same view of another array."""
+        return self.op(base, *self.places, **self.settings)
 
 
 def _in_place(op: Op, symbol: str) -> Callable[[Any, Array], Any]:
@@ -98,9 +103,9 @@ class Mutable(Stateful):
         *views, owner = self._chain()
         for tensor in views:
             assert tensor._view is not None
-            base, _, _, op, settings = tensor._view
+            base, _, _, op, places, settings = tensor._view
             if op is INDEX:
-                result = ASSIGN(base, result, **settings)
+                result = ASSIGN(base, result, *places, **settings)
             else:  # undoing a reshape or a transpose is just what its rule does
                 result = op.pull(0, result, tensor, [base], settings)
         node = result._node
@@ -116,11 +121,12 @@ class Mutable(Stateful):
         self, base: Array, op: Op, values: Sequence[Array], settings: Settings
     ) -> None:
         """Follow `base` from now on, if NumPy's result shares memory with it."""
-        value = plain(self._node.value)
-        is_view = len(values) == 1 and isinstance(value, np.ndarray)
+        value, places = plain(self._node.value), values[1:]
+        is_view = isinstance(value, np.ndarray) and isinstance(base, Mutable)
+        is_view = is_view and all(isinstance(plain(place), np.integer) for place in places)
         if is_view and (op is not RESHAPE or np.may_share_memory(value, plain(values[0]))):
             owner = base._view.owner if base._view else base
-            self._view, self._shared = View(base, owner, owner._node, op, settings), True
+            self._view, self._shared = View(base, owner, owner._node, op, places, settings), True
 
     def _current(self) -> Node:
         if self._view is None:
@@ -138,7 +144,7 @@ class Mutable(Stateful):
         if view.seen is not owner._node:
             # A view that was taken under no_grad stays off the record, and no other does.
             with recording(not old.under_no_grad):
-                self._node = view.op(self._of(view.base._node), **view.settings)._node
+                self._node = view.of(self._of(view.base._node))._node
             self._node.name, self._node.position = old.name, old.position
             self._view = view._replace(owner=owner, seen=owner._node)
 
@@ -163,5 +169,5 @@ class Mutable(Stateful):
         array = Stateful._lend(owner)
         for tensor in reversed(views):
             assert tensor._view is not None
-            array = tensor._view.op(array, **tensor._view.settings)
+            array = tensor._view.of(array)
         return array

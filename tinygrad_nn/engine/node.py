@@ -30,6 +30,7 @@ class Node:
     under_no_grad = False
     history_bytes = 0
     forgotten: "frozenset[weakref.ref[Any]] | None" = None  # leaves behind a dropped history
+    cut: tuple[Op | None, Position | None, bool] | None = None  # and where it lost their gradient
 
     def __init__(
         self,

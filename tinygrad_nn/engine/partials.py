@@ -9,6 +9,7 @@ import numpy as np
 from tinygrad_nn.engine import nonfinite
 from tinygrad_nn.engine.convert import like
 from tinygrad_nn.engine.hooks import run_hooks
+from tinygrad_nn.engine.memory import Pass
 from tinygrad_nn.engine.mode import recording
 from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.sweep import Gradients, sweep, value_of
@@ -70,7 +71,9 @@ def _seed(output: Node, given: Array, create_graph: bool) -> Array:
     if create_graph and isinstance(given, Tensor) and given.shape == output.value.shape:
         return given.astype(output.value.dtype, copy=False)
     value = like(output.value, given._value if isinstance(given, Tensor) else given, "the vector")
-    return Tensor._of(Node(value)) if create_graph else value
+    seed = Node(value)
+    seed.hint = "seed"
+    return Tensor._of(seed) if create_graph else value
 
 
 def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], create_graph: bool = False) -> list[Tensor]:
@@ -90,16 +93,22 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], create_graph: bool = Fal
     if not isinstance(y, Tensor):
         raise TypeError(f"gradients needs a Tensor to differentiate, not {type(y).__name__}")
     check_scalar(y, "gradients")
-    if y._node.under_no_grad:
+    root = y._current()
+    if root.under_no_grad:
         raise RuntimeError("gradients cannot differentiate a result computed under no_grad")
 
     # A leaf may have changed since the forward pass, which recorded its earlier nodes.
     versions: dict[Any, list[Node]] = {x: [x._node] for x in tensors}
-    for node in ancestors([y._node]) if any(x.is_leaf for x in tensors) else ():
+    order = ancestors([root]) if any(x.is_leaf for x in tensors) else []
+    for node in order:
         if node.owner and (x := node.owner()) in versions and node not in versions[x]:
             versions[x].append(node)
     inputs = [node for nodes in versions.values() for node in nodes]
-    found = pull_back([y._node], [np.ones(y.shape)], inputs, create_graph=create_graph)
+    found = pull_back([root], [np.ones(y.shape)], inputs, create_graph=create_graph)
+    if order and not create_graph:  # so that kept losses are released here too
+        this_pass = Pass(order)
+        for x in filter(lambda x: x.is_leaf, tensors):
+            x._passes = this_pass.follow(x._passes, x._current())
     by_node = dict(zip(inputs, found, strict=True))
     with recording(create_graph):
         return [functools.reduce(add, [by_node[node] for node in versions[x]]) for x in tensors]

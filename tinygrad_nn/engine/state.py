@@ -24,7 +24,7 @@ from tinygrad_nn.origin import user_position
 EDIT = Op("edit", lambda x, new: new, lambda g, y, x, new: g, None)
 """A result whose values were overwritten off the record. As in PyTorch, gradients pass."""
 
-_loans = threading.RLock()  # threads that share parameters may settle the same loan
+_lock = threading.RLock()  # threads may share parameters
 
 
 class Stateful(NumPyLike):
@@ -43,7 +43,7 @@ class Stateful(NumPyLike):
     def _current(self) -> Node:
         """Get the node for the value as it is now."""
         if self._data_loan is not None:
-            with _loans:
+            with _lock:
                 if (loan := self._data_loan) is not None:
                     if loan.settle() is not self._node.value:
                         self._node = self._successor(loan.original)
@@ -97,7 +97,7 @@ class Stateful(NumPyLike):
         self._put(data)
 
     def _lend(self) -> Array:
-        with _loans:
+        with _lock:
             if self._data_loan is None:
                 self._data_loan, self._shared = Loan(self._node.value), True
             return self._data_loan.array
@@ -139,7 +139,7 @@ class Stateful(NumPyLike):
     @property
     def requires_grad(self) -> bool:
         """Whether backward computes this tensor's gradient. Set it on a leaf to freeze or thaw."""
-        return self._node.requires_grad
+        return self._current().requires_grad
 
     @requires_grad.setter
     def requires_grad(self, required: bool) -> None:
@@ -204,19 +204,20 @@ class Stateful(NumPyLike):
     @staticmethod
     def _deliver(leaves: Sequence[Node], gradients: dict[Node, Array], order: list[Node]) -> None:
         """Add a backward pass's gradients to the leaves' tensors."""
-        this_pass, reached = memory.Pass(order), set()
-        for leaf in leaves:
-            tensor = leaf.owner() if leaf.owner else None
-            if tensor is None:
-                continue
-            # A gradient belongs to the value it was taken at. After a change, start from zero.
-            now = tensor._current() if tensor._shared else tensor._node
-            again = tensor in reached  # the graph holds several of its values
-            so_far = tensor._gradient() if again or tensor._grad_at is leaf is now else None
-            tensor._grad = gradients[leaf] if so_far is None else so_far + gradients[leaf]
-            tensor._grad_at = leaf
-            reached.add(tensor)
-            tensor._passes = this_pass.follow(tensor._passes, leaf, now)
+        this_pass = memory.Pass(order)
+        with _lock:
+            for leaf in leaves:
+                tensor = leaf.owner() if leaf.owner else None
+                if tensor is None:
+                    continue
+                # A gradient belongs to the value it was taken at. After a change, start from zero.
+                now, earlier = tensor._current() if tensor._shared else tensor._node, tensor._passes
+                unchanged = earlier is not None and earlier[0] == now.number
+                same_value = tensor._grad_at is leaf and (unchanged or leaf is now)
+                same_pass = unchanged and earlier[1][-1:] == [this_pass]  # it saw several values
+                so_far = tensor._gradient() if same_value or same_pass else None
+                tensor._grad = gradients[leaf] if so_far is None else so_far + gradients[leaf]
+                tensor._grad_at, tensor._passes = leaf, this_pass.follow(earlier, now)
 
     def register_hook(self, hook: Callable[[Array], Array]) -> HookHandle:
         """Call `hook(gradient)` in each backward pass. What it returns replaces the gradient.

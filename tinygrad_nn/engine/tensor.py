@@ -53,7 +53,7 @@ class Tensor(Convertible):
 
     def _record(self, op: Op, operands: Sequence[Array], settings: Settings) -> "Tensor":
         """The forward pass, one op at a time: compute the value, and remember how."""
-        parents, values, requires_grad, compute = [], [], False, op.forward
+        parents, values, requires_grad, compute = [], [], False, op.compute
         for x in operands:
             if isinstance(x, Tensor):
                 parent = x._current() if x._shared else x._node
@@ -97,7 +97,7 @@ class Tensor(Convertible):
         >>> x.grad
         array(12.)
         """
-        root = self._node
+        root = self._current()
         order = ancestors([root])
         seeds = {root: seed_for(root, grad)}
         gradients = quiet().run(sweep, order, seeds, value_of, None, run_hooks)

@@ -12,7 +12,7 @@ import numpy as np
 from tinygrad_nn.engine import trees
 from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.engine.mode import mode, recording
-from tinygrad_nn.engine.node import Node
+from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.partials import check_scalar, pull_back
 from tinygrad_nn.engine.tensor import Tensor, as_tensor
 from tinygrad_nn.ops.logic import all_finite
@@ -47,7 +47,6 @@ class _Call:
     def __init__(self, f: Function, xs: Sequence[Any], *others: Any) -> None:
         given = trees.leaves([xs, others])
         self.gives_tensors = mode.transforms > 0 or any(isinstance(x, Tensor) for x in given)
-        self.keeps_graph = self.gives_tensors and mode.recording
         self.xs = trees.apply(lambda _: None, tuple(xs))
         self.inputs = [_variable(x) for x in trees.leaves(xs)]
         mode.transforms += 1
@@ -58,6 +57,18 @@ class _Call:
         finally:
             mode.transforms -= 1
         self.outputs = [y._node for y in trees.leaves(self.y)]
+        self.keeps_graph = self.gives_tensors and mode.recording and self._is_needed(given)
+
+    def _is_needed(self, given: list[Any]) -> bool:
+        """Tell whether anything outside this call may want the gradient of our results."""
+        if mode.transforms or any(isinstance(x, Tensor) and x.requires_grad for x in given):
+            return True
+        first, own = min((x.number for x in self.inputs), default=0), set(self.inputs)
+        return any(
+            node.requires_grad and (node.number < first or (node.op is None and node not in own))
+            for result in ancestors(self.outputs, since=first)
+            for node in (result, *result.parents)
+        )
 
     def pull(self, seeds: Sequence[Array], *, create_graph: bool = False) -> list[Tensor]:
         create_graph = create_graph or self.keeps_graph

@@ -7,10 +7,13 @@ from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.nn.targets import as_prediction, check_probabilities, class_targets, value_targets
 from tinygrad_nn.ops import losses as ops
-from tinygrad_nn.ops.elementwise import sigmoid
+from tinygrad_nn.ops.elementwise import maximum, minimum, sigmoid
+from tinygrad_nn.ops.logic import detach
 from tinygrad_nn.ops.neural import SOFTMAX
 from tinygrad_nn.ops.op import Array, Op
+from tinygrad_nn.ops.shape import ASTYPE, copy
 
+_KEEP_VALUES = VIEW_OPS | {ASTYPE, copy, detach, maximum, minimum}  # the last two make up clip
 _probabilities: "weakref.WeakSet[Node]" = weakref.WeakSet()
 
 
@@ -21,8 +24,8 @@ def mark_as_probabilities(tensor: Tensor) -> Tensor:
 
 
 def _refuse_probabilities(logits: Tensor, loss: str) -> None:
-    node = logits._node
-    while node.op in VIEW_OPS and node.parents:
+    node = (logits._view.owner if logits._view else logits)._node
+    while node.op in _KEEP_VALUES and node.parents:
         node = node.parents[0]
     if node.op is SOFTMAX or node.op is sigmoid or node in _probabilities:
         raise ValueError(

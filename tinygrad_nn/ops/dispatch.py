@@ -28,6 +28,33 @@ def _average(a: Array, axis: Any = None, weights: Array = None, *, keepdims: boo
     return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
 
+def _partial(reduction: Function, neutral: float, combine: Function) -> Function:
+    """Give a reduction NumPy's `where` and `initial`."""
+
+    def reduce(
+        a: Array,
+        axis: Any = None,
+        *rest: Any,
+        where: Array = True,
+        initial: Array = None,
+        **more: Any,
+    ) -> Array:
+        kept = a if where is True else functions.where(where, a, neutral)
+        result = reduction(kept, axis, *rest, **more)
+        return result if initial is None else combine(result, initial)
+
+    return reduce
+
+
+def _mean(
+    a: Array, axis: Any = None, dtype: Any = None, *, where: Array = True, keepdims: bool = False
+) -> Array:
+    if where is True:
+        return functions.mean(a, axis, dtype, keepdims=keepdims)
+    total = functions.sum(functions.where(where, a, 0.0), axis, dtype, keepdims=keepdims)
+    return total / np.broadcast_to(where, a.shape).sum(axis, total.dtype, keepdims=keepdims)
+
+
 def _reducing(reduction: Function) -> Function:
     """Give a reduction the arguments of `ufunc.reduce`, whose default axis is 0."""
     return lambda a, axis=0, **options: reduction(a, axis, **options)
@@ -43,8 +70,11 @@ STAND_INS: dict[Any, Function] = {
     },
     **logic.STEP_UFUNCS,
     np.where: _where,
-    np.amax: functions.max,
-    np.amin: functions.min,
+    np.mean: _mean,
+    np.sum: _partial(functions.sum, 0, functions.add),
+    np.prod: _partial(functions.prod, 1, functions.multiply),
+    **dict.fromkeys([np.max, np.amax], _partial(functions.max, -np.inf, functions.maximum)),
+    **dict.fromkeys([np.min, np.amin], _partial(functions.min, np.inf, functions.minimum)),
     np.fabs: functions.abs,
     np.average: _average,
     np.copy: shape.copy,
@@ -81,6 +111,7 @@ STAND_INS: dict[Any, Function] = {
 NO_GRADIENT_TO_LOSE = frozenset(
     {np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.searchsorted, np.digitize}
     | {np.array_equal, np.iscomplexobj, np.isrealobj, np.linalg.matrix_rank, np.argpartition}
+    | {np.triu_indices_from, np.tril_indices_from, np.diag_indices_from}
     | {np.array2string, np.array_str, np.shares_memory, np.may_share_memory}
 )
 """NumPy functions that give positions, counts, facts or text, and so may see plain values."""

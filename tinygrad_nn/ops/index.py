@@ -113,7 +113,9 @@ def index(x: Array, where: Any) -> Array:
 def assign(x: Array, where: Any, values: Array) -> Array:
     """Compute what `x` would be after `x[where] = values`."""
     key, arrays = split_index(where)
-    return ASSIGN(x, values, *arrays, key=key)
+    return ASSIGN(
+        x, as_array(values) if isinstance(values, list | tuple) else values, *arrays, key=key
+    )
 
 
 def take(a: Array, indices: Array, axis: int | None = None) -> Array:

@@ -22,7 +22,7 @@ def gate(x: Array, keep: Array) -> Array:
     """Compute `np.where(keep, x, 0)` with no branch, by multiplying the bits of x by 0 or 1."""
     if type(x) is np.ndarray and x.size > _SMALL and x.itemsize in _BITS:
         return (x.view(_BITS[x.itemsize]) * np.asarray(keep, bool)).view(x.dtype)
-    return np.where(keep, x, 0)
+    return np.where(keep, x, 0)[()]  # for scalars a scalar, as a ufunc gives
 
 
 def broadcast_to(x: Array, *, shape: Axes) -> Array:

@@ -4,14 +4,14 @@ import inspect
 import math
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from tinygrad_nn.ops import functions as f
 from tinygrad_nn.ops import index, logic
 from tinygrad_nn.ops.dispatch import STAND_INS, Function
-from tinygrad_nn.ops.op import NO_SETTINGS, Array, Op, Recorder
+from tinygrad_nn.ops.op import NO_SETTINGS, Array, Op, Recorder, plain
 from tinygrad_nn.ops.shape import copy as _copy
 
 _T = TypeVar("_T")
@@ -71,21 +71,21 @@ class NumPyLike(Recorder):
 
     def _dispatch(self, key: Any, function: Function, args: Any, options: Any) -> Any:
         stand_in = STAND_INS.get(key)
-        name = getattr(function, "__name__", str(function))
-        if isinstance(key, tuple):
-            name = f"{key[0].__name__}.{name}"
         out = options.get("out")
         out = out[0] if isinstance(out, tuple) else out
         rest = {option: value for option, value in options.items() if option != "out"}
         if stand_in is None or not isinstance(out, NumPyLike | None):
-            return self._without_rule(name, function, args, options)
+            return self._without_rule(_name(key), function, args, options)
+        mask = rest.pop("where", True) if isinstance(key, np.ufunc) and out is not None else True
+        dtype = None if _accepts(stand_in, args, rest) else rest.pop("dtype", None)
         if not _accepts(stand_in, args, rest):
             unknown = ", ".join(f"{option}=..." for option in rest) or "these arguments"
-            return self._without_rule(f"{name} with {unknown}", function, args, options)
+            return self._without_rule(f"{_name(key)} with {unknown}", function, args, options)
         result = stand_in(*args, **rest)
+        result = result if dtype is None else f.astype(result, dtype, copy=False)
         if out is None:
             return result
-        out[...] = result  # type: ignore[index]
+        out[...] = result if mask is True else f.where(mask, result, out)  # type: ignore[index]
         return out
 
     @property
@@ -155,6 +155,16 @@ class NumPyLike(Recorder):
         transposed: Self = f.transpose(self, axes[0] if len(axes) == 1 else axes or None)
         return transposed
 
+    def copy(self) -> Self:
+        """Make a copy that can be written into, and that gradients flow through."""
+        in_c_order = np.asarray(plain(self)).flags.c_contiguous
+        copied: Self = _copy(self) if in_c_order else _copy(self, order="C")
+        return copied
+
+    def nonzero(self) -> tuple[Array, ...]:
+        """Find the positions of the elements that are not zero."""
+        return np.nonzero(cast(Any, self))
+
     def flatten(self, order: str = "C") -> Self:
         """Copy the elements out along one axis."""
         return self.ravel(order).copy()
@@ -175,7 +185,6 @@ class NumPyLike(Recorder):
     broadcast_to = _method(f.broadcast_to)
     cbrt = _method(f.cbrt)
     clip = _method(f.clip)
-    copy = _method(_copy)
     cos = _method(f.cos)
     cosh = _method(f.cosh)
     cumprod = _method(f.cumprod)
@@ -230,6 +239,13 @@ class NumPyLike(Recorder):
     tanh = _method(f.tanh)
     trace = _method(f.trace)
     var = _method(f.var)
+
+
+def _name(key: Any) -> str:
+    if isinstance(key, tuple):
+        return f"{key[0].__name__}.{key[1]}"
+    package = getattr(key, "__module__", "").partition(".")[2]
+    return f"{package}.{key.__name__}" if package in ("linalg", "fft") else str(key.__name__)
 
 
 def _accepts(stand_in: Function, args: Any, options: Any) -> bool:

@@ -8,12 +8,14 @@ A rule is ordinary NumPy, so the same line of code serves three purposes:
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from tinygrad_nn.ops.probing import acts_elementwise, quiet
+from tinygrad_nn.ops.shield import frozen, shielded
+from tinygrad_nn.origin.position import called_by_user
 
 Array: TypeAlias = Any
 """Whatever behaves like a NumPy array: an ndarray, a number, a Tensor or a tracer."""
@@ -60,8 +62,8 @@ class Op:
     output, into the gradient with respect to that input. `None` marks an input that has no
     derivative, such as a label. Keyword settings are passed to all of these functions.
 
-    A rule may branch on shapes but not on values, and must not write into its arguments.
-    It need not undo broadcasting: the engine does that.
+    A rule may branch on shapes but not on values. It need not undo broadcasting: the engine
+    does that.
 
     >>> cube = tn.Op("cube", lambda x: x**3, lambda g, y, x: g * 3 * x**2)
     >>> x = tn.Tensor(2.0, requires_grad=True)
@@ -80,6 +82,8 @@ class Op:
         self.name = name
         self.forward = forward
         self.rules = rules
+        self.is_users = called_by_user()
+        self.compute = partial(shielded, name, forward) if self.is_users else forward
         self.smooth_inputs = 0 if None in rules else len(rules)
         """With exactly this many inputs, each has a rule, and the engine need not ask."""
 
@@ -93,8 +97,8 @@ class Op:
             elif type(x) is list:
                 return self(*(np.array(x) if type(x) is list else x for x in operands), **settings)
         if recorder is None:
-            return quiet().run(self.forward, *operands, **settings)
-        return recorder._record(self, operands, settings)
+            return quiet().run(self.compute, *operands, **settings)
+        return recorder._record(self, operands, frozen(settings) if self.is_users else settings)
 
     def has_rule(self, position: int) -> bool:
         """Tell whether a gradient flows to the input at `position`."""
@@ -111,6 +115,8 @@ class Op:
         """Pull the gradient `g` back through the op to the input at `position`."""
         rule = self.rules[position]
         assert rule is not None
+        if self.is_users:
+            return shielded(self.name, rule, g, out, *inputs, **settings)
         return rule(g, out, *inputs, **settings) if settings else rule(g, out, *inputs)
 
     @cached_property

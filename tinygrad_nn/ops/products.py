@@ -70,7 +70,7 @@ def inner(a: Array, b: Array) -> Array:
     >>> tn.inner(tn.Tensor([1.0, 2.0]), [3.0, 4.0]).item()
     11.0
     """
-    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else multiply(a, b)
+    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) > 1 else dot(a, b)
 
 
 def outer(a: Array, b: Array) -> Array:

@@ -31,7 +31,7 @@ def array_split(ary: Array, indices_or_sections: Ints, axis: int = 0) -> list[Ar
     """
     ary = as_array(ary)
     axis = normalize_axis_index(axis, ary.ndim)
-    runs = np.array_split(np.arange(ary.shape[axis]), indices_or_sections)
+    runs = np.array_split(np.arange(ary.shape[axis]), np.asarray(indices_or_sections))
     cuts = [slice(run[0], run[-1] + 1) if run.size else slice(0) for run in runs]
     return [index(ary, along(axis, cut)) for cut in cuts]
 
@@ -87,13 +87,13 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", *, constant_values
         )
     array = as_array(array)
     widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
-    fills = np.broadcast_to(constant_values, (array.ndim, 2)).tolist()
+    fills = np.broadcast_to(as_array(constant_values).astype(array.dtype), (array.ndim, 2))
     if not np.any(widths):
         return copy(array)
     for axis, (sides, values) in enumerate(zip(widths, fills, strict=True)):
         if any(sides) and mode == "constant":
             before, after = (
-                np.full((*array.shape[:axis], n, *array.shape[axis + 1 :]), value, array.dtype)
+                broadcast_to(value, (*array.shape[:axis], n, *array.shape[axis + 1 :]))
                 for n, value in zip(sides, values, strict=True)
             )
             array = concatenate([before, array, after], axis)

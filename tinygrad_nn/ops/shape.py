@@ -17,7 +17,11 @@ Ints: TypeAlias = int | Sequence[int]
 
 def as_array(x: Array) -> Array:
     """Turn numbers and lists into arrays, and leave Tensors and tracers as they are."""
-    return x if isinstance(x, Recorder) else np.asarray(x)
+    if isinstance(x, Recorder):
+        return x
+    if isinstance(x, list | tuple) and any(isinstance(item, Recorder) for item in x):
+        return stack(x)
+    return np.asarray(x)
 
 
 def as_tuple(numbers: Any) -> tuple[int, ...]:
@@ -48,7 +52,7 @@ TRANSPOSE = Op(
 # The engine sums broadcast axes and restores the dtype, so these rules have nothing to do.
 BROADCAST_TO = Op("broadcast_to", kernels.broadcast_to, lambda g, y, x, *, shape: g)
 ASTYPE = Op("astype", lambda x, *, dtype: x.astype(dtype), lambda g, y, x, *, dtype: g)
-copy = Op("copy", np.copy, lambda g, y, x: g)
+copy = Op("copy", np.copy, lambda g, y, x, order="K": g)
 
 CONCATENATE = VariadicOp(
     "concatenate",

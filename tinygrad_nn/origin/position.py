@@ -61,6 +61,11 @@ def warn_user(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def called_by_user() -> bool:
+    """Tell whether the function that asks was called from outside this library."""
+    return not _is_ours[sys._getframe(2).f_code.co_filename]
+
+
 def user_frames() -> Iterator[FrameType]:
     """Go through the callers outside this library, innermost first."""
     frame = sys._getframe().f_back

@@ -120,7 +120,7 @@ class Convertible(Mutable):
             parts.append(f"op={node.op.name}" if node.op else "requires_grad=True")
         return f"{kind}({', '.join(parts)})"
 
-    # A pickled tensor, or a copy of a leaf, is a leaf with the same value and gradient, and no history.
+    # Pickling a tensor, or copying a leaf, gives a leaf with the same value and gradient.
 
     def __copy__(self) -> Self:
         if self._would_lose_gradient() and self._node.owner is None:

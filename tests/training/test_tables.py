@@ -206,6 +206,12 @@ def test_the_task_is_guessed(targets, classifies, posed):
     assert posed(content, "y", task="classification").classifies
 
 
+def test_a_footnote_under_the_target_is_no_class(posed):
+    problem = posed("fruit,a,b\napple,1,2\n,3,4\npear,5,6\nSource: made up,,\n")
+    assert values_of(problem)["fruit"] == ["apple", "pear"]
+    assert "2 classes" in problem.decisions["fruit"]
+
+
 def test_columns_that_cannot_help_are_left_out(posed):
     lines = [f"{i},n{i},2024-01-{i + 1:02},same,,{i},{i % 3},{i % 2}" for i in range(25)]
     content = "\n".join(["CustomerID,name,day,flat,blank,x,code,y", *lines])

@@ -93,7 +93,8 @@ def fit(
 
     steps = epochs * math.ceil(len(training.rows) / batch_size)
     with _borrowed(model), progress_bar(progress) as show:
-        step = quickest(training_step(model, loss, optimizer, max_grad_norm), backend, steps)
+        step = training_step(model, loss, optimizer, max_grad_norm)
+        step = quickest(step, backend, steps, may_stop_early=patience is not None)
         run = _Run(model, loss, optimizer, scheduler, step, batch_size, epochs, show)
         run.history.classes = training.classes
         run.train(training, held_out, patience)

@@ -31,7 +31,7 @@ def training_step(
     return step
 
 
-def quickest(step: Step, backend: str, calls: int) -> Step:
+def quickest(step: Step, backend: str, calls: int, may_stop_early: bool) -> Step:
     """Compile a step that will be called this often. What cannot be traced runs as it is."""
     if backend == "eager" or (backend == "auto" and calls < _WORTH_TRACING):
         return step
@@ -41,7 +41,7 @@ def quickest(step: Step, backend: str, calls: int) -> Step:
 
     if backend == "auto":  # `fit` puts the filters back
         warnings.simplefilter("ignore", EagerWarning)
-    chosen: Step = Compiled(step, backend, expected_calls=calls)
+    chosen: Step = Compiled(step, backend, expected_calls=0 if may_stop_early else calls)
 
     def attempt(X: Array, y: Array) -> Tensor:
         nonlocal chosen

@@ -38,7 +38,10 @@ def run(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a model that is already there.")
     ] = False,
-    task: Annotated[Task | None, typer.Option(help="Overrule the guess.")] = None,
+    task: Annotated[
+        Task | None,
+        typer.Option(metavar="KIND", help="classification or regression, to overrule the guess."),
+    ] = None,
     categorical: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Read this column as categories. May be repeated."),

@@ -22,6 +22,7 @@ from tinygrad_nn.training.tables.model import TableModel
 from tinygrad_nn.training.tables.problem import Problem
 
 _EXPLAINED_ROWS, _PLOTTED_ROWS = 4, 500
+_DECAY = " Weight decay gives up a little of this loss for smaller weights."
 
 
 def page(path: Path, table: Table, problem: Problem, outcome: Outcome) -> str:
@@ -40,6 +41,7 @@ def page(path: Path, table: Table, problem: Problem, outcome: Outcome) -> str:
         else _scatter(outcome),
         loss=_loss_curve(outcome),
         training=escape(summary.training(outcome)),
+        decay=_DECAY if model.hidden or model.classes else "",
         reading=_paragraphs(summary.reading(path, table)),
         columns=_table([["column", "read as"], *summary.columns(problem)], "columns"),
         network=tn.draw_network(model.network, features=model.inputs(), classes=outputs).svg(),
@@ -51,7 +53,7 @@ def page(path: Path, table: Table, problem: Problem, outcome: Outcome) -> str:
 def _named_loss(model: TableModel, problem: Problem, rows: Array) -> tn.Tensor:
     """Run the network on a few rows, with the letters that its diagram uses."""
     layers = model.network.layers[::2]
-    letters = {1: ["Wb"], 2: ["Wb", "Vc"]}.get(len(layers))
+    letters = {1: [("W", "b")], 2: [("W", "b"), ("V", "c")]}.get(len(layers))
     H = tn.Tensor(model.encode(problem.values, rows), name="X")
     for i, layer in enumerate(layers, 1):
         weight, bias = letters[i - 1] if letters else (f"W{i}", f"b{i}")

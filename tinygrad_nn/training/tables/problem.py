@@ -80,10 +80,16 @@ def pose(
         reasons = [f"{quoted(n)} is {why}" for n, why in problem.decisions.items() if n != target]
         raise ValueError(f"no column is left to predict {quoted(target)} from. {some(reasons)}")
     unlabelled = problem.missing(target)
-    if unlabelled.any():
-        numbers = table.row_numbers[unlabelled].tolist()
-        table.notes.append(f"Left out {rows_called(numbers)}, with no {quoted(target)}.")
-    problem.rows = np.flatnonzero(~unlabelled)
+    bare = np.all([problem.missing(name) for name in features], axis=0) & ~unlabelled
+    bare &= len(features) > 1  # that a lone feature is missing may be what tells
+    for rows, lack in ((unlabelled, f"no {quoted(target)}"), (bare, "nothing to predict from")):
+        if rows.any():
+            numbers = table.row_numbers[rows].tolist()
+            table.notes.append(f"Left out {rows_called(numbers)}, with {lack}.")
+    problem.rows = np.flatnonzero(~unlabelled & ~bare)
+    problem.decisions[target] = (
+        f"the target: {_task_in_words(problem)} ({problem.decisions[target]})"
+    )
     return problem
 
 
@@ -104,14 +110,16 @@ def _read_target(problem: Problem, reader: Reader, task: str | None) -> None:
         why = "it holds text"
     if task != "regression":
         problem.values[name], problem.spellings[name] = reader.labels(name)
+    problem.decisions[name] = why
 
-    count = len(set(problem.values[name][~problem.missing(name)]))
+
+def _task_in_words(problem: Problem) -> str:
+    name, count = quoted(problem.target), len(set(problem.values[problem.target][problem.rows]))
     if count < 2:
-        raise ValueError(f"there is nothing to learn: {quoted(name)} needs two different values")
+        raise ValueError(f"there is nothing to learn: {name} needs two different values")
     if problem.classifies and count > MAX_CLASSES:
-        raise ValueError(f"{quoted(name)} has {count:,} classes, and the limit is {MAX_CLASSES}")
-    what = f"classification into {count} classes" if problem.classifies else "regression"
-    problem.decisions[name] = f"the target: {what} ({why})"
+        raise ValueError(f"{name} has {count:,} classes, and the limit is {MAX_CLASSES}")
+    return f"classification into {count} classes" if problem.classifies else "regression"
 
 
 def _are_codes(values: Array) -> bool:

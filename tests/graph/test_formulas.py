@@ -68,6 +68,7 @@ def test_a_letter_that_the_user_has_taken_is_not_reused():
         (tn.matmul, [(3,), (3, 2)], "∂L/∂w = x ⊗ ∂L/∂y"),
         (tn.matmul, [(2, 4, 3), (3, 2)], "∂L/∂w = xᵀ · ∂L/∂y"),
         (lambda x, w: x @ w + 1, [(4, 3), (3, 2)], "∂L/∂w = xᵀ · ∂L/∂y"),
+        (lambda x, w: (x @ w).sum() ** 2, [(2, 2), (2, 2)], "∂y/∂w = xᵀ · ∂y/∂t₁"),
         (tn.inv, [(2, 2)], "∂L/∂x = −yᵀ · ∂L/∂y · yᵀ"),
         (tn.Op("add", lambda x: x**3, lambda g, y, x: 3 * x**2 * g), [(3,)], "y = add(x)"),
         (tn.Op("f", np.exp, lambda g, y, x: 1 * g * y / 1), [(3,)], "∂L/∂x = ∂L/∂y ⊙ y"),
@@ -81,6 +82,12 @@ def test_a_letter_that_the_user_has_taken_is_not_reused():
 def test_rules_are_tidied(function, shapes, expected):
     y = function(*(parameter(name, *shape) for name, shape in zip("xw", shapes, strict=False)))
     assert expected in lines(y.named("y"))
+
+
+def test_brackets_keep_the_two_products_apart():
+    x, w = parameter("x", 2, 2), parameter("w", 2, 2)
+    graph = snapshot([(-(x * w) @ w).named("y")], gradients=False)
+    assert TEXT.render(Formulas(graph).forward_in_own_names(graph.outputs[0])) == "(−x ⊙ w) · w"
 
 
 def test_a_tie_keeps_its_term():

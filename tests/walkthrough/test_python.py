@@ -81,6 +81,8 @@ def test_new_values_that_the_code_was_not_written_for_are_refused():
     x = Tensor([1.0, -1.0, 2.0], requires_grad=True)
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         load(x.mean())(x=[1, 2])
+    with pytest.raises(TypeError, match="no input called"):
+        load((x * Tensor(2.0, name="the rate")).sum())(x=x.data, rate=3)
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         load(x[x > 0].mean())(x=[1, -2, -3])
 

@@ -45,6 +45,7 @@ def test_several_uses_are_added_up():
     assert "x is used 2 times" in text
     assert "∂f/∂x = ∂f/∂a · 2x + a" in text
     assert "3 × 2 × 3 + 9 = 27" in text
+    assert "part 2 = a = 9" in text
 
 
 @pytest.mark.parametrize(

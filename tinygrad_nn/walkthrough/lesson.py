@@ -11,6 +11,7 @@ from tinygrad_nn.graph.formulas import Formulas
 from tinygrad_nn.graph.formulas.terms import Term, symbol
 from tinygrad_nn.graph.outline import SMALL, outline
 from tinygrad_nn.graph.snapshot import Entry
+from tinygrad_nn.viz.drawing import Drawing
 from tinygrad_nn.walkthrough.content import Content, Equation, Numbers, Section
 from tinygrad_nn.walkthrough.steps import Step, backward_order, forward_line
 from tinygrad_nn.walkthrough.why import why, why_no_gradient_at_all
@@ -48,6 +49,11 @@ class Lesson:
         if not reached:
             raise ValueError(why(self.formulas, wanted).message)
         return reached[0]
+
+    @cached_property
+    def drawing(self) -> Drawing:
+        """The graph's layout, with formulas even where `draw` would save the room."""
+        return Drawing(self.graph, detail="formulas")
 
     @cached_property
     def shown(self) -> list[Entry]:

@@ -53,7 +53,16 @@ def to_python(lesson: Lesson) -> str:
     code = standalone(
         passes.program,
         [x.variable if isinstance(x, Tracer) else x for x in outputs],
-        reserved=("gradients", "given", "leaves", "RECORDED", "float", "bool", "ValueError"),
+        reserved=(
+            "gradients",
+            "given",
+            "leaves",
+            "RECORDED",
+            "float",
+            "bool",
+            "ValueError",
+            "TypeError",
+        ),
         comments=passes.comments,
     )
     lines = _with_shape_checks(code.lines, passes.selected, code.results[len(parameters) : -1])
@@ -100,11 +109,14 @@ def _arguments(keys: dict[Entry, str], code: Code) -> tuple[list[str], list[str]
             keywords.append(f"{variable}={default}" if default else variable)
             source = variable
         else:  # a name such as 0.weight cannot be a keyword
-            source = f"leaves.get({key}, {default})" if default else f"leaves[{key}]"
+            source = f"leaves.pop({key}, {default})" if default else f"leaves.pop({key})"
         dtype = "" if entry.value.dtype == float else f", {literal(entry.value.dtype)}"
         lines.append(f"{variable} = given({source}, {entry.shape}{dtype})")
     signature = ["*", *keywords] if keywords else []
-    return signature + ["**leaves"] * (len(keywords) < len(keys)), lines, recorded
+    if len(keywords) < len(keys):
+        signature.append("**leaves")
+        lines += ["if leaves:", '    raise TypeError(f"there is no input called {[*leaves]}")']
+    return signature, lines, recorded
 
 
 def _with_shape_checks(lines: list[str], selected: list[Entry], variables: list[str]) -> list[str]:
@@ -130,6 +142,7 @@ class _Passes:
         self.arguments: dict[Entry, str] = {}
         self.selected: list[Entry] = []  # by a mask, so that their shapes depend on values
         self.comments: dict[Any, str] = {}
+        self._operands: dict[Entry, list[Array]] = {}
         self._wild: set[Entry] = set()  # whose value or slope can be infinite or NaN
         self._masked: set[Entry] = set()  # some of whose elements may not be selected
         leaf_names = Counter(
@@ -160,7 +173,8 @@ class _Passes:
         self._name_and_comment(with_comments=len(lesson.numbers) <= _MOST_COMMENTS)
 
     def _forward(self, entry: Entry, op: Op) -> Array:
-        value = op(*(self.values[x] for x in entry.inputs), **entry.node.settings)
+        operands = self._operands[entry] = [self.values[x] for x in entry.inputs]
+        value = op(*operands, **entry.node.settings)
         by_mask = op is INDEX and any(np.result_type(x.value).kind == "b" for x in entry.inputs[1:])
         if by_mask and entry.grad is not None:
             self.selected.append(entry)
@@ -201,7 +215,7 @@ class _Passes:
         user, x = use.user, use.entry.value
         g = self.gradients[user]
         try:
-            part = use.apply(g, self.values[user], *(self.values[each] for each in user.inputs))
+            part = use.apply(g, self.values[user], self._operands[user])
         except Exception as error:
             raise TraceError(
                 f"the rule of {use.op.name!r} cannot be written as NumPy source: {error}"

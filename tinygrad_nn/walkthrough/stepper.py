@@ -7,18 +7,11 @@ from typing import NamedTuple
 
 from tinygrad_nn.graph.formulas.terms import symbol
 from tinygrad_nn.graph.snapshot import Entry
-from tinygrad_nn.viz.drawing import Drawing
 from tinygrad_nn.walkthrough import page
 from tinygrad_nn.walkthrough.content import Content, Numbers, Section, users_line
 from tinygrad_nn.walkthrough.formats import html
 from tinygrad_nn.walkthrough.lesson import Lesson
 from tinygrad_nn.walkthrough.steps import forward_line
-
-
-def drawing_of(lesson: Lesson) -> Drawing:
-    """Lay the graph out, with room for the gradients even where `draw` would leave them out."""
-    drawing = Drawing(lesson.graph)
-    return Drawing(lesson.graph, detail="gradients") if drawing.detail == "shapes" else drawing
 
 
 class Frame(NamedTuple):
@@ -35,7 +28,7 @@ class Stepper:
     """The frames of a lesson, as a web page or as pictures."""
 
     def __init__(self, lesson: Lesson) -> None:
-        self.lesson, self.drawing = lesson, drawing_of(lesson)
+        self.lesson, self.drawing = lesson, lesson.drawing
         formulas, end = lesson.formulas, lesson.formulas.output.index
         self.frames = [Frame(lesson.inputs(), None, [], -1, -1)]
         for entry in lesson.shown:

@@ -10,7 +10,7 @@ from tinygrad_nn.graph.formulas import Formulas
 from tinygrad_nn.graph.formulas.derivation import MOST_USES, definitions, shown
 from tinygrad_nn.graph.formulas.terms import Term, axes_text, symbol, word
 from tinygrad_nn.graph.formulas.text import TEXT
-from tinygrad_nn.graph.formulas.uses import Use
+from tinygrad_nn.graph.formulas.uses import Use, sends_gradient
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops import windows
 from tinygrad_nn.ops.index import SCATTER_ADD
@@ -41,12 +41,13 @@ _GLOSSARY = {
 
 def backward_order(formulas: Formulas) -> list[Entry]:
     """Sort the entries that have a gradient by when the backward pass completes it."""
-    entries = formulas.snapshot.entries
-    reached = [x for x in entries if x.grad is not None and x is not formulas.output]
-    first_uses = [formulas.uses(entry)[0] for entry in reached]
-    return [
-        use.entry for use in sorted(first_uses, key=lambda use: (-use.user.index, use.position))
-    ]
+    completed: dict[Entry, None] = {}
+    for user in reversed(formulas.snapshot.entries):
+        for position, x in enumerate(user.inputs):
+            if sends_gradient(user, position):
+                completed.pop(x, None)  # this use comes later in the pass than the others
+                completed[x] = None
+    return list(completed)
 
 
 def distinct(*sides: Term) -> list[Term]:
@@ -105,11 +106,7 @@ class Step(Document):
         if shortcut := prediction_minus_target(formulas, entry):
             forms[1] = shortcut
         rule = Equation([name, *distinct(*forms)])
-        if len(uses) == 1:
-            yield from self._use(uses[0], rule)
-        else:
-            yield from self._several_uses(uses)
-            yield "sum", rule
+        yield from self._use(uses[0], rule) if len(uses) == 1 else self._several_uses(uses, rule)
         if sides := distinct(*work_through(formulas, entry)):
             yield (
                 "element" if entry.shape else "numbers",
@@ -118,14 +115,20 @@ class Step(Document):
         if entry.shape or not sides:
             yield "result", Numbers(name, entry.grad)
 
-    def _several_uses(self, uses: list[Use]) -> Rows:
+    def _several_uses(self, uses: list[Use], rule: Equation) -> Rows:
         count = f" is used {len(uses):,} times. Each use sends a part back, and the parts add up."
-        count += " Here are the first two and the last." * (len(uses) > MOST_USES)
+        count += " Below are the first two and the last." * (len(uses) > MOST_USES)
         yield "uses", [symbol(self.entry), count]
+        yield "sum", rule
         for use in shown(uses):
             part = word(f"part {uses.index(use) + 1:,}")
-            yield from self._use(use, Equation([part, self._formulas.part(use)]))
-            yield "", Numbers(part, use.part)
+            sides = [part, self._formulas.part(use)]
+            if self.entry.shape:
+                yield from self._use(use, Equation(sides))
+                yield "", Numbers(part, use.part)
+            else:
+                value = Term("value", value=float(use.part))
+                yield from self._use(use, Equation(distinct(*sides, value)))
 
     def _use(self, use: Use, rule: Equation) -> Rows:
         formulas, user = self._formulas, use.user

@@ -12,7 +12,6 @@ from tinygrad_nn.walkthrough.content import Content, Equation, Numbers, Section
 from tinygrad_nn.walkthrough.document import Document
 from tinygrad_nn.walkthrough.formats import html
 from tinygrad_nn.walkthrough.lesson import Lesson
-from tinygrad_nn.walkthrough.stepper import drawing_of
 
 
 class Worksheet(Document):
@@ -33,7 +32,7 @@ class Worksheet(Document):
     def diagram(self) -> Diagram:
         """The graph, in the same layout on the sheet and on its key."""
         blank = () if self._answers else {entry.index for entry in self._lesson.numbers}
-        return drawing_of(self._lesson).diagram(blank_gradients=blank)
+        return self._lesson.drawing.diagram(blank_gradients=blank)
 
     def _sections(self) -> list[Section]:
         lesson, formulas = self._lesson, self._lesson.formulas

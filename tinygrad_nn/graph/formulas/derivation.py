@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from tinygrad_nn.engine.node import Node
 from tinygrad_nn.graph.formulas.notation import write
-from tinygrad_nn.graph.formulas.terms import DOTS, ONE, Term, call, reduction, symbol, total
+from tinygrad_nn.graph.formulas.terms import DOTS, ONE, Shape, Term, call, reduction, symbol, total
 from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.graph.formulas.tidy import tidy
-from tinygrad_nn.graph.formulas.uses import Use
+from tinygrad_nn.graph.formulas.uses import Use, sends_gradient
 from tinygrad_nn.graph.snapshot import Entry, Snapshot
 from tinygrad_nn.ops.shape import RESHAPE
 
@@ -48,6 +49,7 @@ class Formulas:
         self.snapshot = snapshot
         self.output = snapshot.outputs[0]
         self._uses: dict[Entry, list[Use]] = {}
+        self._operands: dict[Entry, dict[Entry, list[Use]]] = {}
 
     @cached_property
     def _names(self) -> set[str]:
@@ -71,14 +73,20 @@ class Formulas:
         """List the uses that send the entry a gradient, in the order of the forward pass."""
         if entry not in self._uses:
             users = (self.snapshot.entries[index] for index in entry.users)
-            self._uses[entry] = [
-                Use(user, position)
-                for user in users
-                if user.op and user.grad is not None and entry.grad is not None
-                for position, x in enumerate(user.inputs)
-                if x is entry and user.op.has_rule(position)
-            ]
+            self._uses[entry] = [use for x in users for use in self._uses_by(x).get(entry, ())]
         return self._uses[entry]
+
+    def _uses_by(self, user: Entry) -> dict[Entry, list[Use]]:
+        # Go through an op's inputs once, since a stack may have thousands.
+        if user not in self._operands:
+            found = self._operands[user] = {}
+            values = [x.value for x in user.inputs]
+            # The graph's own node lets go of its parents as training goes on.
+            node = Node(user.value, op=user.op, parents=[x.node for x in user.inputs])
+            for position, x in enumerate(user.inputs):
+                if sends_gradient(user, position):
+                    found.setdefault(x, []).append(Use(user, position, node, values))
+        return self._operands[user]
 
     # Forward
 
@@ -138,7 +146,7 @@ class Formulas:
         if depth and self.is_temporary(user) and len(self.uses(user)) <= 2:
             inner = self.gradient(user, depth - 1)
             # A formula leaves out that it is spread over a shape. Only elementwise ops don't mind.
-            if inner.size <= _LONGEST and (use.op.elementwise or not self._is_spread(inner, user)):
+            if inner.size <= _LONGEST and (use.op.elementwise or _fills(inner, user.shape)):
                 g = inner
         inputs = [self._operand(x, depth) for x in user.inputs]
         term = use.formula(g, self._operand(user, depth), inputs)
@@ -151,11 +159,6 @@ class Formulas:
         if axes := use.summed_axes:
             return reduction("Σ", term, axes, len(use.rule_shape)).shaped(entry.shape)
         return term
-
-    @staticmethod
-    def _is_spread(term: Term, entry: Entry) -> bool:
-        symbols = [x.shape for x in term.walk() if x.is_symbol or x.head == "matmul"]
-        return bool(entry.shape) and entry.shape not in symbols
 
     def with_probabilities(self, term: Term) -> Term:
         """Call softmax(Z) by its usual letter, so that cross-entropy reads (P − Y) / n."""
@@ -194,6 +197,13 @@ class Formulas:
         term = min(self.gradient_in_own_names(entry), self.gradient(entry), key=lambda x: x.size)
         lines = [(self.gradient_symbol(entry), term), *definitions(term)]
         return ", ".join(map(TEXT.equation, lines))
+
+
+def _fills(term: Term, shape: Shape) -> bool:
+    """Tell whether a term has `shape` as it is written, without being broadcast to it."""
+    if term.is_symbol or term.head in ("matmul", "transpose", "element", "reduce"):
+        return term.shape == shape
+    return not shape or any(_fills(arg, shape) for arg in term.args)
 
 
 def definitions(*terms: Term) -> list[tuple[Term, Term]]:

@@ -13,10 +13,11 @@ def _span(kind: str, inner: str) -> str:
 
 class _Html(Renderer):
     def name(self, text: str) -> str:
-        return f"<var>{self.word(text)}</var>"
+        return f"<var>{escape(printable(text))}</var>"
 
     def word(self, text: str) -> str:
-        return _span("big", text) if text in ("Σ", "Π") else escape(printable(text))
+        unbroken = escape(printable(text)).replace(" ", "&nbsp;")
+        return _span("big", text) if text in ("Σ", "Π") else unbroken
 
     def sign(self, sign: str) -> str:
         # A long line may break before a sum's or an equation's sign.

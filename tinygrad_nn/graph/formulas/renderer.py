@@ -80,10 +80,6 @@ class Renderer(ABC):
         """Say along what a sum runs."""
         return self.lowered(sign, axes)
 
-    def gradient(self, top: str, bottom: str) -> str:
-        """Write ∂top/∂bottom."""
-        return self.fraction(self.word("∂") + top, self.word("∂") + bottom)
-
     def fenced(self, inner: str, fences: str = "()") -> str:
         """Put brackets around."""
         return fences[0] + inner + fences[1]
@@ -99,7 +95,7 @@ class Renderer(ABC):
     def render(self, term: Term, place: Level | None = Level.RELATION) -> str:
         """Write a term, in brackets if it is looser than `place`, or if that is None."""
         level = Level.NEGATIVE if _is_negative(term) else _LEVELS.get(term.head, Level.ATOM)
-        if term.head == "divide" and self.stacks_fractions:
+        if term.head == "divide" and self._stacks(term):
             level = Level.GRADIENT
         elif term.head == "infix" and term.label == "⊗":
             level = Level.NEGATIVE
@@ -120,7 +116,7 @@ class Renderer(ABC):
             case "subscript":
                 return self.lowered(render(args[0]), args[1].label)
             case "gradient":
-                return self.gradient(render(args[0]), render(args[1]))
+                return self.fraction(*(self.word("∂") + render(x) for x in args))
             case "element":
                 return render(args[0], Level.ATOM) + self.fenced(self._listed(args[1:]), "[]")
             case "call":
@@ -153,7 +149,7 @@ class Renderer(ABC):
             case "add":
                 return render(args[0], Level.SUM) + "".join(map(self._added, args[1:]))
             case "divide":
-                return self._quotient(*args)
+                return self._quotient(term)
             case "multiply" | "matmul":
                 return self._product(term)
 
@@ -167,15 +163,17 @@ class Renderer(ABC):
             return self.sign("−") + self.render(Term(term.head, value=-term.value))
         return self.sign("+") + self.render(term, Level.NEGATIVE)
 
-    def _quotient(self, top: Term, bottom: Term) -> str:
-        if not self.stacks_fractions:
-            return self.fraction(
-                self.render(top, Level.NEGATIVE), self.render(bottom, Level.GRADIENT)
-            )
-        if any(x.head == "gradient" for x in top.walk()):  # a tower of fractions is hard to read
-            left, right = self.render(top, Level.NEGATIVE), self.render(bottom, Level.POWER)
-            return left + self.sign("/") + right
-        return self.fraction(self.render(top), self.render(bottom))
+    def _stacks(self, quotient: Term) -> bool:
+        # With a gradient on top it would be a tower of fractions, which is hard to read.
+        return self.stacks_fractions and all(x.head != "gradient" for x in quotient.args[0].walk())
+
+    def _quotient(self, term: Term) -> str:
+        top, bottom = term.args
+        if self._stacks(term):
+            return self.fraction(self.render(top), self.render(bottom))
+        return (
+            self.render(top, Level.NEGATIVE) + self.sign("/") + self.render(bottom, Level.GRADIENT)
+        )
 
     def _product(self, term: Term) -> str:
         text, has_tensor = "", False
@@ -201,12 +199,12 @@ class Renderer(ABC):
 
     def _place_in(self, product: Term, i: int) -> Level:
         factor, others = product.args[i], product.args[:i] + product.args[i + 1 :]
-        if i == 0 and (factor.head == product.head or factor.head in ("negate", "number")):
+        unsigned = factor.args[0] if factor.head == "negate" else factor
+        is_tight = _LEVELS.get(unsigned.head, Level.ATOM) >= Level.GRADIENT
+        if i == 0 and factor.head != "value" and (is_tight or unsigned.head == product.head):
             return Level.NEGATIVE
         if factor.head == "reduce" and i == len(others):
             return Level.PRODUCT
         if factor.head == "matmul" and not any(x.shape for x in others):
             return Level.PRODUCT
-        if factor.head == "divide" and any(x.head == "gradient" for x in factor.walk()):
-            return Level.ATOM
         return Level.GRADIENT

@@ -19,10 +19,7 @@ class _Text(Renderer):
         return " " if sign == " " else f" {sign} "
 
     def fraction(self, top: str, bottom: str) -> str:
-        return f"{top} / {bottom}"
-
-    def gradient(self, top: str, bottom: str) -> str:
-        return f"∂{top}/∂{bottom}"
+        return f"{top}/{bottom}"
 
     def raised(self, base: str, exponent: Term) -> str:
         text = self.render(exponent)

@@ -28,6 +28,12 @@ _WITHOUT_TIES = {logic.STEP_UFUNCS[np.equal]: False, logic.STEP_UFUNCS[np.not_eq
 _CONNECTIVES = {logic.STEP_UFUNCS[ufunc] for ufunc in (np.bitwise_and, np.bitwise_or, np.invert)}
 
 
+def sends_gradient(user: Entry, position: int) -> bool:
+    """Tell whether the backward pass goes from `user` to its input at `position`."""
+    reached = user.grad is not None and user.inputs[position].grad is not None
+    return reached and user.op is not None and user.op.has_rule(position)
+
+
 class Trace(NamedTuple):
     """A rule as a program, whose inputs are the gradient, the op's output and the op's inputs."""
 
@@ -41,6 +47,8 @@ class Use:
 
     user: Entry
     position: int
+    node: Node  # of the user, with its parents
+    values: Sequence[Array]  # of all the user's inputs
 
     @property
     def entry(self) -> Entry:
@@ -55,22 +63,16 @@ class Use:
 
     def pull(self, g: Array) -> Array:
         """Apply the rule to a gradient of the user. Broadcast axes are not yet summed."""
-        return self.apply(g, self.user.value, *(x.value for x in self.user.inputs))
+        return self.apply(g, self.user.value, self.values)
 
-    def apply(self, g: Array, out: Array, *inputs: Array) -> Array:
+    def apply(self, g: Array, out: Array, inputs: Sequence[Array]) -> Array:
         """Call the rule, on arrays or on tracers."""
         settings = self.user.node.settings
         return quiet().run(self.op.pull, self.position, g, out, inputs, settings)
 
     def send(self, g: Array) -> Array:
         """Compute what a gradient of the user adds to the gradient of the tensor."""
-        return plain(quiet().run(fitted, self.pull(g), g, self._node, self.position))
-
-    @cached_property
-    def _node(self) -> Node:
-        # The graph's own node lets go of its parents as training goes on.
-        node = self.user.node
-        return Node(node.value, op=node.op, parents=[x.node for x in self.user.inputs])
+        return plain(quiet().run(fitted, self.pull(g), g, self.node, self.position))
 
     @property
     def part(self) -> Array:
@@ -94,12 +96,12 @@ class Use:
     def trace(self) -> Trace | None:
         """Run the rule on tracers. None if it leaves NumPy, or looks at values."""
         program = Program()
-        given = [self.user.grad, self.user.value, *(x.value for x in self.user.inputs)]
+        given = [self.user.grad, self.user.value, *self.values]
         tracers = [Tracer.input(program, value) for value in given]
         # Rules are given Python's numbers as they are, and may tell them from arrays.
-        operands = [x.value if x.variable.is_number else x for x in tracers]
+        g, out, *inputs = (x.value if x.variable.is_number else x for x in tracers)
         try:
-            result = self.apply(*operands)
+            result = self.apply(g, out, inputs)
         except Exception:  # the rule ran on arrays, so only the tracing can be at fault
             return None
         return Trace(program, result.variable if isinstance(result, Tracer) else result)

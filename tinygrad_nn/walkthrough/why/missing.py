@@ -8,7 +8,9 @@ from tinygrad_nn.graph.formulas.terms import Term, symbol
 from tinygrad_nn.graph.naming import find_names
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops.logic import detach
+from tinygrad_nn.ops.op import Op
 from tinygrad_nn.ops.shape import ASTYPE
+from tinygrad_nn.origin import Position
 from tinygrad_nn.origin.variables import live_variables
 from tinygrad_nn.walkthrough.content import Sentence
 from tinygrad_nn.walkthrough.why.reason import Reason
@@ -16,24 +18,34 @@ from tinygrad_nn.walkthrough.why.reason import Reason
 _NONE = " gets no gradient: "
 
 
+def _cut_of(entry: Entry) -> tuple[Op | None, Position | None, bool]:
+    """Get the op that stopped the gradient, which may lie in a history that was let go."""
+    node = entry.node
+    return node.cut or (node.op, node.position, node.under_no_grad)
+
+
 def _is_deliberate(cut: Entry) -> bool:
-    return cut.node.under_no_grad or cut.node.op is detach
+    op, _, under_no_grad = _cut_of(cut)
+    return under_no_grad or op is detach
 
 
 def _blame(formulas: Formulas, start: Sentence, cut: Entry) -> Reason:
-    """Say how the op that made `cut` stops a gradient."""
-    op = cut.node.op.name if cut.node.op else ""
+    """Say how the op that made `cut`, or one behind it, stops a gradient."""
+    op, position, under_no_grad = _cut_of(cut)
     users = (formulas.snapshot.entries[index] for index in cut.users)
-    if cut.node.under_no_grad:
+    if under_no_grad:
         cause, how = "no_grad", " was computed under no_grad, so it counts as a constant."
-    elif cut.node.op is detach and any(x.op is ASTYPE and x.value.dtype.kind != "f" for x in users):
+    elif op is detach and any(x.op is ASTYPE and x.value.dtype.kind != "f" for x in users):
         cause, how = "no_derivative", " is turned into integers, which carry no gradient."
-    elif cut.node.op is detach:
+    elif op is detach:
         cause, how = "detached", " was detached, so it counts as a constant."
     else:
         cause = "no_derivative"
-        how = f" comes from {op}, which has no derivative in that input. Use a smooth stand-in."
-    return Reason(cause, formulas, [*start, symbol(cut), how], cut)
+        how = f" comes from {op and op.name}, which has no derivative in that input."
+    if position == cut.node.position:
+        return Reason(cause, formulas, [*start, symbol(cut), how], cut)
+    words: Sentence = ["a tensor behind ", symbol(cut), how]
+    return Reason(cause, formulas, start + words, position=position)
 
 
 def _cuts(formulas: Formulas, start: Entry) -> list[Entry]:
@@ -72,7 +84,7 @@ def _first_cut_behind(entry: Entry) -> Entry | None:
         ]
         seen.update(fresh)
         behind += fresh
-    cuts = [x for x in behind if x.node.forgotten or any(y.node.requires_grad for y in x.inputs)]
+    cuts = [x for x in behind if x.node.cut or any(y.node.requires_grad for y in x.inputs)]
     return min(cuts, key=lambda x: (not _is_deliberate(x), x.index), default=None)
 
 
@@ -95,7 +107,7 @@ def why_absent(formulas: Formulas, wanted: Tensor | str) -> Reason:
     name = Term("name", label=find_names([node]).get(node, "This tensor"))
     start: Sentence = [name, _NONE]
     # A large result that needs no gradient lets go of its history, all but the nearest leaves.
-    forgetful = [x for x in entries if x.node.forgotten is not None]
+    forgetful = [x for x in entries if x.node.cut]
     for entry in forgetful:
         if any(leaf() is tensor for leaf in entry.node.forgotten or ()):
             return _blame(formulas, start, entry)

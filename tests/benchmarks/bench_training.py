@@ -223,8 +223,13 @@ def main(seed):
         (p,) = around(seed, 100)
         for epochs, batch in [(200, 200), (50, 32)]:
             arguments = folder, p, epochs, batch
-            runs = [[_in_process(_first_run, n, *arguments) for n in FITS] for _ in range(ROUNDS)]
-            times = [None if None in t else statistics.median(t) for t in zip(*runs, strict=True)]
+            ours, target, *others = FITS
+            pairs = [
+                [_in_process(_first_run, name, *arguments) for name in (ours, target)]
+                for _ in range(ROUNDS)
+            ]
+            times = [*map(statistics.median, zip(*pairs, strict=True))]
+            times += [_in_process(_first_run, name, *arguments) for name in others]
             name = f"64→{p}→10, {epochs} epochs, batches of {batch}"
             row(name, *map(show, times), ratio(times[1], times[0]))
 

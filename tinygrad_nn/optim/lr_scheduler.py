@@ -1,6 +1,5 @@
 """Schedules change an optimiser's learning rate. Call `step()` after each epoch."""
 
-import math
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -96,5 +95,5 @@ class CosineAnnealingLR(LRScheduler):
 
     def rate(self) -> float:
         """Go from the first rate to the lowest."""
-        share = (1 + math.cos(math.pi * self.last_epoch / self.T_max)) / 2
+        share: float = (1 + np.cos(np.pi * self.last_epoch / self.T_max).item()) / 2
         return self.eta_min + (self.base_lr - self.eta_min) * share

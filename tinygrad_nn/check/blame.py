@@ -1,7 +1,8 @@
 """Find the op at fault, by checking the nodes of the recorded graph one at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -39,7 +40,9 @@ def examine_graph(problem: Problem, record: Record, subject: str) -> Report:
         report = examine(problem, subject)
     except ValueError:
         # The engine refuses a rule's result if it has the wrong shape. That is a finding too.
-        faults = _faults(record(problem.values), problem.variables)
+        faults = {}
+        with suppress(ValueError):  # the error came from inside a rule
+            faults = _faults(record(problem.values), problem.variables)
         if not any(fault.finding.index is None for fault in faults.values()):
             raise
         findings = [
@@ -62,38 +65,38 @@ def examine_graph(problem: Problem, record: Record, subject: str) -> Report:
     if all(finding.cause == "kink" and not finding.op for finding in findings):
         # Where several kinks meet, each op may take its own side, and the sum need lie on none.
         report = examine(problem, subject, trusts_kinks=True)
-        return replace(report, notes=[*report.notes, "every op is right where these kinks meet."])
+        notes = [*report.notes, "every op is right where these kinks meet."]
+        return replace(report, notes=notes) if report else report
     return replace(report, findings=findings)
 
 
 def blame_rule(findings: Sequence[Finding], graph: Sequence[Node], order: int) -> list[Finding]:
     """Find an op whose rule is right, but fails when it is differentiated further."""
-    nodes = _suspects([node for node in graph if node.op])[: _MOST_NODES // 10]
-    for node in nodes if any(not finding.op for finding in findings) else ():
-        variables, merged = _operands(node)
+    unexplained = [x for x in findings if x.op in (None, detach.name)]
+    suspects = _suspects([node for node in graph if node.op])[: _MOST_NODES // 10]
+    node = next((node for node in suspects if unexplained and _fails_at(order, node)), None)
+    if node is None:
+        return list(findings)
+    text = (
+        "a rule gives the right values, but its own derivative is wrong. Does it leave the graph "
+        "through .data, .numpy() or .detach()?"
+    )
+    position = _operands(node)[0][0].position
+    local = replace(findings[0], input=position, name="", cause="detached", explanation=text)
+    return [_blamed(x, _Fault(node, local)) if x in unexplained else x for x in findings]
 
-        def record(values: Sequence[Array], node: Node = node, merged: _Merge = merged) -> Run:
-            assert node.op is not None
-            leaves = [Node(value, True) for value in values]
-            return Run(
-                leaves, [node.op(*merged([*map(Tensor._of, leaves)]), **node.settings)._node]
-            )
 
-        problem, _ = next(islice(problems_by_order(variables, record), order - 1, None))
-        if quick_findings(problem):
-            text = (
-                "a rule gives the right values, but the derivative of the rule is wrong. Does it "
-                "leave the graph through .data, .numpy() or .detach()?"
-            )
-            local = replace(
-                findings[0],
-                input=variables[0].position,
-                name="",
-                cause="detached",
-                explanation=text,
-            )
-            return [x if x.op else _blamed(x, _Fault(node, local)) for x in findings]
-    return list(findings)
+def _fails_at(order: int, node: Node) -> bool:
+    variables, merged = _operands(node)
+
+    def record(values: Sequence[Array]) -> Run:
+        assert node.op is not None
+        leaves = [Node(value, True) for value in values]
+        result = node.op(*merged([*map(Tensor._of, leaves)]), **node.settings)
+        return Run(leaves, [result._node])
+
+    problem, _ = next(islice(problems_by_order(variables, record), order - 1, None))
+    return bool(quick_findings(problem))
 
 
 def _reached_from(leaves: Sequence[Node], order: Sequence[Node]) -> dict[Node, set[int]]:
@@ -125,10 +128,8 @@ def _suspects(nodes: Sequence[Node]) -> list[Node]:
     ranks = {}
     for node in reversed(nodes):
         assert node.op is not None
-        homes = [getattr(rule, "__module__", None) or "" for rule in node.op.rules if rule]
         rounds[node.op, node.position] += 1
-        built_in = all(home.startswith("tinygrad_nn.") for home in homes)
-        ranks[node] = (rounds[node.op, node.position] + built_in * _MOST_NODES // 2, built_in)
+        ranks[node] = rounds[node.op, node.position] - node.op.is_users * _MOST_NODES // 2
     return sorted(ranks, key=ranks.__getitem__)[:_MOST_NODES]
 
 
@@ -143,9 +144,8 @@ def _operands(node: Node) -> tuple[list[Variable], _Merge]:
         moved = dict(zip(positions, values, strict=True))
         return [moved[i].copy() if i in moved else x for i, x in enumerate(operands)]
 
-    return [
-        Variable(names[i], i, np.array(operands[i], float, order="C")) for i in positions
-    ], merged
+    variables = [Variable(names[i], i, np.array(operands[i], float, order="C")) for i in positions]
+    return variables, merged
 
 
 def _check_node(node: Node) -> list[Finding]:
@@ -194,19 +194,28 @@ def _no_op_at_fault(finding: Finding, leaf: Node, outputs: Sequence[Node]) -> Fi
     order = ancestors(outputs, constants=True, since=leaf.number)
     sources = _reached_from([leaf], order)
     for node in order:
-        if node.op and node in sources and not node.requires_grad:
-            cuts = node.op is detach or node.under_no_grad or None in node.op.rules
-            is_float = np.result_type(node.value).kind == "f"
-            if cuts and is_float and any(p.requires_grad and p in sources for p in node.parents):
-                how = "no_grad" if node.under_no_grad else node.op.name
-                text = f"{how} keeps the gradient from a path that the result depends on."
-                source = [f"Faulty op: {node.op.name}", *_used_at(node)]
-                cause = "zero" if finding.cause == "zero" else "detached"
-                return replace(
-                    finding, cause=cause, explanation=text, op=node.op.name, source=source
-                )
+        if node.op and (how := _how_it_cuts(node, sources)):
+            return replace(
+                finding,
+                cause="zero" if finding.cause == "zero" else "detached",
+                explanation=f"{how} keeps the gradient from a path that the result depends on.",
+                op=node.op.name,
+                source=[f"Faulty op: {node.op.name}", *_used_at(node)],
+            )
     hint = (
         "No op was found at fault. Does a value leave the graph through .data, .numpy() or "
         ".item(), does a hook change the gradient, or do several kinks meet here?"
     )
     return replace(finding, source=[hint])
+
+
+def _how_it_cuts(node: Node, reached: Container[Node]) -> str:
+    op = node.op
+    arriving = [i for i, p in enumerate(node.parents) if p.requires_grad and p in reached]
+    if op is None or not arriving:
+        return ""
+    if op is detach:
+        return "detach"
+    if op.is_users and not all(map(op.has_rule, arriving)):
+        return "a rule of None"
+    return "no_grad" if node.under_no_grad else ""

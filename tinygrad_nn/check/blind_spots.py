@@ -8,7 +8,7 @@ from tinygrad_nn.check.problem import Problem, Variable, norm
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops import elementwise
 from tinygrad_nn.ops.op import Array
-from tinygrad_nn.origin import line_of
+from tinygrad_nn.origin import Line, line_of
 
 _BEND_AT_ZERO = (elementwise.relu, elementwise.absolute, elementwise.LEAKY_RELU, elementwise.ELU)
 _CHOOSE = (elementwise.maximum, elementwise.minimum)
@@ -52,7 +52,7 @@ def _bends_at_zero(problem: Problem, x: Variable) -> bool:
 
 def in_graph(order: Sequence[Node]) -> Iterator[str]:
     """Look for ops with two branches, of which the inputs used only one."""
-    used: dict[tuple[str, object], set[bool]] = {}
+    used: dict[tuple[str, Line | None], set[bool]] = {}
     for node in order:
         values = [parent.value for parent in node.parents]
         if node.op in _BEND_AT_ZERO:

@@ -167,19 +167,27 @@ class _Case:
 
     def _one_term(self, terms: Terms) -> Iterator[Diagnosis]:
         """See whether each wrong element got just one of the contributions that it should add."""
-        kept = set()
+        uses, is_last, is_own = set(), True, True
         for index in map(tuple, np.argwhere(self.bad)[:8].tolist()):
             parts = np.asarray(terms(index))
-            parts = parts[abs(parts) > self.tolerance[index]]
+            used = np.flatnonzero(abs(parts) > self.tolerance[index])
             hits = abs(parts - self.found[index]) <= self.tolerance[index] + 1e-6 * abs(parts)
-            if len(parts) < 2 or not hits.any():
+            if len(used) < 2 or not hits[used].any():
                 return
-            kept.add((len(parts), bool(hits[-1])))
-        if len(kept) == 1 and self.bad[self.known].all() and not next(iter(kept))[1]:
+            uses.add(len(used))
+            is_last &= bool(hits[used[-1]])
+            is_own &= parts.size == self.found.size and bool(hits.reshape(self.found.shape)[index])
+        if is_own and self.bad[self.telling].all():
+            yield Diagnosis(
+                "diagonal",
+                "only the Jacobian's diagonal is used, as if the function were elementwise. Each "
+                "element also moves other outputs, through a sum or a mean.",
+            )
+        if len(uses) == 1 and self.bad[self.known].all() and not is_last:
             yield Diagnosis(
                 "missing_sum",
-                f"each element of {self.name} is used {next(iter(kept))[0]} times, but gets "
-                "the gradient of one use. Sum over them all.",
+                f"each element of {self.name} is used {uses.pop()} times, but gets the gradient "
+                "of one use. Sum over them all.",
             )
         yield Diagnosis(
             "overwrite",

@@ -102,16 +102,16 @@ def _diagnose(judge: Judge, survey: Survey) -> Diagnosis:
     if (problem.weights != 1).any():
         local = problem.claims_at(problem.values, np.ones_like(problem.weights))[x]
         local = local.reshape(claim.shape)
-    found = diagnose(
+    first = diagnose(
         claim, right, name=x.name, tolerance=tolerance, sizes=sizes, local=local, terms=terms
     )
-    if found.cause in ("unknown", "order") and (abs(right) > 10 * tolerance).any():
+    if first.cause in ("unknown", "order") and (abs(right) > 10 * tolerance).any():
         for repaired, diagnosis in _repairs(problem, x):
             if (abs(repaired - right.ravel()) <= tolerance.ravel())[
                 np.isfinite(right.ravel())
             ].all():
                 return diagnosis
-    return found
+    return first
 
 
 def _repairs(problem: Problem, x: Variable) -> Iterator[tuple[Array, Diagnosis]]:

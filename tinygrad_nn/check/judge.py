@@ -189,10 +189,10 @@ def _accepted(line: Line, claim: float, slopes: Slopes, slack: float = 0.0) -> M
     slack = max(slack, MATCH * abs(claim) * line.single)
     if not np.isfinite(claim + slope) or slopes.refutes(claim, slack):
         return Measurement(line, claim, slope, np.inf)
-    if not kink:
-        # Where the other side is spoilt, one side that agrees is enough.
-        options = [(slope, error), *(side for side in slopes.sides if side.agrees(claim, slack))]
-        error, slope = min((max(e, abs(value - claim)), value) for value, e in options)
+    # Where the other side is spoilt, one side that agrees is enough.
+    options = [(error if kink else max(error, abs(slope - claim)), slope)]
+    options += [(side.error, side.value) for side in slopes.sides if side.agrees(claim, slack)]
+    error, slope = min(options)
     return Measurement(line, claim, slope, error + slack, kink=kink)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tinygrad_nn.check.problem import Problem, Variable
 from tinygrad_nn.engine.node import Node
-from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.engine.partials import pull_back
+from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.op import Array
 
 __tracebackhide__ = True

@@ -4,10 +4,12 @@ import html
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from tinygrad_nn.graph.display import printable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 Verdict = Literal["correct", "wrong", "inconclusive"]
 
@@ -38,7 +40,7 @@ class Finding:
     def __str__(self) -> str:
         first, *rest = self.evidence
         rest += [f"Likely cause: {self.explanation}", *self.source]
-        return "\n  ".join(map(_printable, [f"{self.name}: {first}", *rest]))
+        return "\n  ".join(map(printable, [f"{self.name}: {first}", *rest]))
 
 
 class Curve(NamedTuple):
@@ -101,17 +103,27 @@ class Report:
             f'<b>{title}</b><pre style="margin: 4px 0; white-space: pre-wrap">{body}</pre></div>'
         )
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the gap between backward and a central difference against the step size.
 
         A right gradient gives a V: rounding on the left, curvature on the right. A wrong one
-        gives a flat floor. `ax` is a Matplotlib axes to draw in.
+        gives a flat floor. This draws on `ax`, or on new Matplotlib axes, and returns them.
 
-        >>> tn.gradcheck(tn.tanh, np.array([0.5, -1.0])).plot().savefig("steps.png")
+        >>> tn.gradcheck(tn.tanh, np.array([0.5, -1.0])).plot().figure.savefig("steps.png")
         """
-        from tinygrad_nn.check.plot import plot_curves
+        from tinygrad_nn.viz import plots
 
-        return plot_curves(self.curves, ax)
+        if not self.curves:
+            raise ValueError("there is nothing to plot: this check measured no element")
+        ax = plots.axes(ax)
+        for label, steps, errors in self.curves:
+            look = plots.line_style(ax, marked=True)
+            ax.loglog(steps, errors, label=plots.literal(label), **look)
+        ax.set(xlabel="step size h", ylabel="relative gap from a central difference")
+        ax.grid(alpha=0.25)
+        plots.add_legend(ax)
+        plots.show_any_script(ax)
+        return ax
 
 
 class GradientError(AssertionError):
@@ -131,11 +143,6 @@ class GradientError(AssertionError):
         self.report = report
 
 
-def _printable(text: str) -> str:
-    """Names and source are the user's text, which must not steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def _tidy(line: str) -> str:
     indent = " " * (len(line) - len(line.lstrip()) + 2)
-    return textwrap.fill(_printable(line), _WIDTH, subsequent_indent=indent, break_long_words=False)
+    return textwrap.fill(printable(line), _WIDTH, subsequent_indent=indent, break_long_words=False)

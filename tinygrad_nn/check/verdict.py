@@ -8,11 +8,11 @@ import numpy as np
 from tinygrad_nn.check import wording
 from tinygrad_nn.check.findings import worst, wrong_shape, wrong_values
 from tinygrad_nn.check.judge import Judge
+from tinygrad_nn.check.levelling import levelled
 from tinygrad_nn.check.line import Line
 from tinygrad_nn.check.problem import Problem
 from tinygrad_nn.check.report import Curve, Finding, Report
 from tinygrad_nn.check.search import Survey, survey
-from tinygrad_nn.check.levelling import levelled
 
 __tracebackhide__ = True  # pytest shows the user's frames, and not those of this module
 
@@ -25,6 +25,9 @@ def examine(problem: Problem, subject: str, *, trusts_kinks: bool = False) -> Re
     """Check every variable, and report."""
     if reason := _obstacle(problem):
         return Report("inconclusive", subject, reason=reason)
+    problem.pull(
+        np.ones(problem.output.size)
+    )  # if backward raises, let that be among hidden frames
     judge = Judge(problem, trusts_kinks=trusts_kinks)
     surveys = _surveys(judge, thorough=sum(x.size for x in problem.values) <= _ONE_BY_ONE)
     findings = _findings(judge, surveys)
@@ -108,5 +111,6 @@ def _curves(judge: Judge, surveys: Sequence[Survey]) -> list[Curve]:
         rungs = [line.rung(n) for n in range(0, 29, 1 if wrong else 2) if line.step(n) > 0]
         size = abs(claim) or abs(np.median([rung.central for rung in rungs])) or 1.0
         errors = [max(abs(rung.central - claim) / size, 1e-17) for rung in rungs]
-        curves.append(Curve(line.variable.label(line.elements[0]), [r.step for r in rungs], errors))
+        label = line.variable.label(line.elements[0]) + (", wrong" if wrong else "")
+        curves.append(Curve(label, [rung.step for rung in rungs], errors))
     return curves

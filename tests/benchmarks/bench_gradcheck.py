@@ -1,0 +1,73 @@
+"""A gradient check beside `torch.autograd.gradcheck`, on a whole model, and on injected faults."""
+
+import numpy as np
+
+import tinygrad_nn as tn
+from tests.benchmarks.harness import around, compare, header, ratio, row, show
+from tests.check.faults import tally
+from tinygrad_nn import nn
+
+FUNCTIONS = {
+    "a scalar loss": lambda x, w: (x @ w).tanh().sum(),
+    "an array result": lambda x, w: (x @ w).tanh(),
+    "elementwise": lambda x, w: x.sigmoid() * w.sum(),
+}
+
+
+def operands(rows, columns):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(rows, columns)), rng.normal(size=(columns, rows)) / columns**0.5
+
+
+def ours(name, rows, columns):
+    inputs = operands(rows, columns)
+    return lambda: tn.gradcheck(FUNCTIONS[name], *inputs)
+
+
+def pytorch(name, rows, columns, fast_mode=False):
+    import torch
+
+    inputs = [torch.tensor(x, requires_grad=True) for x in operands(rows, columns)]
+    return lambda: torch.autograd.gradcheck(FUNCTIONS[name], inputs, fast_mode=fast_mode)
+
+
+def pytorch_fast_mode(*arguments):
+    return pytorch(*arguments, fast_mode=True)
+
+
+def model(batch, inputs, hidden, activation):
+    tn.seed(0)
+    rng = np.random.default_rng(0)
+    faulty = tn.Op("tanh", np.tanh, lambda g, y, x: g * (1 - y))
+    act = {"relu": tn.relu, "tanh": tn.tanh, "a faulty op": faulty}[activation]
+    first, second = nn.Linear(inputs, hidden), nn.Linear(hidden, 10)
+    x, y = rng.random((batch, inputs)), rng.integers(0, 10, batch)
+
+    def check():
+        report = tn.gradcheck(
+            lambda: nn.cross_entropy(second(act(first(x))), y),
+            params=first.parameters() + second.parameters(),
+            raise_on_failure=False,
+        )
+        assert report.verdict == ("wrong" if act is faulty else "correct")
+
+    return check
+
+
+def main(seed):
+    header("Gradient check", "Inputs", "tinygrad_nn", "PyTorch", "Speed-up", "PyTorch, `fast_mode`")
+    cases = [(name, around(seed, 20, 25)) for name in FUNCTIONS]
+    for name, (rows, columns) in [*cases, ("a scalar loss", around(seed, 3, 4))]:
+        times = compare([ours, pytorch, pytorch_fast_mode], name, rows, columns, rounds=1)
+        mine, theirs, fast = map(show, times)
+        row(name, f"{2 * rows * columns:,}", mine, theirs, ratio(times[1], times[0]), fast)
+
+    header("Gradient check of an MLP", "Parameters", "Batch", "tinygrad_nn")
+    batch, inputs, hidden = around(seed, 128, 784, 128)
+    for activation in ("relu", "tanh", "a faulty op"):
+        (seconds,) = compare([model], batch, inputs, hidden, activation, rounds=1)
+        row(activation, f"{(inputs + 11) * hidden + 10:,}", batch, show(seconds))
+
+    header("Built-in rules at scales from 1e-8 to 1e8", "Checks")
+    for outcome, count in sorted(tally(seed, share=1.5).items()):
+        row(outcome, count)

@@ -203,6 +203,31 @@ def test_writes_into_arrays_arrive(backend):
 
 
 @both_backends
+def test_rows_chosen_by_a_changing_number(backend):
+    def scenario(jit):
+        table = np.arange(24.0).reshape(8, 3)
+
+        @jit
+        def f(i):
+            row, batch = table[i], table[i : i + 2]
+            row += 1
+            batch[1] *= 2
+            return batch.sum(0)
+
+        yield [f(i) for i in range(7)], table
+
+    assert compare(scenario, backend).traces == 2
+
+
+def test_a_write_through_a_row_of_a_tensor_is_not_lost():
+    table = tn.Tensor(np.zeros((3, 2)))
+    f = tn.jit(lambda i: table[i].fill(1))
+    with pytest.warns(EagerWarning, match="changing number"):
+        f(0), f(1), f(2)
+    assert table.data.all()
+
+
+@both_backends
 def test_arguments_of_every_kind(backend):
     def scenario(jit):
         f = jit(lambda a, b=1, *, how="sum": getattr(a * b, how)())
@@ -221,6 +246,16 @@ def test_arguments_of_every_kind(backend):
         yield f(W)
 
     assert compare(scenario, backend).traces < 9
+
+
+@both_backends
+@pytest.mark.parametrize("dtype", ["u1", "i4", "i8", "f2", ">f8", "?"])
+def test_other_dtypes(dtype, backend):
+    def scenario(jit):
+        f = jit(lambda x: (x / 255, x + x, x * (1, 2, 3), x.sum(), x.max(), np.where(x > 1, x, 0)))
+        yield [f((60 * x + i).astype(dtype)) for i in range(2)]
+
+    compare(scenario, backend)
 
 
 @both_backends

@@ -135,7 +135,7 @@ def test_edits_between_calls(backend):
 @both_backends
 def test_what_the_user_holds_is_not_overwritten(backend):
     def scenario(jit):
-        model, optimizer, step = training()
+        model, _, step = training()
         step, W = jit(step), model[0].weight
         holds = [
             lambda: W.grad,
@@ -225,6 +225,43 @@ def test_two_optimisers_in_one_step(backend):
             return {"loss": loss, "sizes": [len(x), None]}
 
         yield [step(X) for _ in range(3)], state_of(G, for_g), state_of(D, for_d)
+
+    compare(scenario, backend)
+
+
+@both_backends
+def test_a_gradient_penalty_and_an_averaged_copy(backend):
+    def scenario(jit):
+        model, optimizer, _ = training()
+        average = copy.deepcopy(model)
+
+        @jit
+        def step(x):
+            x = tn.Tensor(x, requires_grad=True)
+            (slope,) = tn.gradients(model(x).tanh().sum(), [x], create_graph=True)
+            (slope**2).mean().backward()
+            optimizer.step()
+            for old, new in zip(average.parameters(), model.parameters(), strict=True):
+                old.data = 0.9 * old.data + 0.1 * new.data
+            return x.grad
+
+        yield [step(X + i) for i in range(3)], state_of(model, optimizer), average.state_dict()
+
+    compare(scenario, backend)
+
+
+@both_backends
+def test_tensors_that_trade_values(backend):
+    def scenario(jit):
+        a, b = nn.Parameter(X[:4]), nn.Parameter(X[4:8])
+
+        @jit
+        def trade():
+            before = a.numpy()
+            a.data, b.data = b.data.T, a.data
+            return before
+
+        yield [(trade(), a.numpy(), b.numpy()) for _ in range(4)]
 
     compare(scenario, backend)
 

@@ -48,9 +48,11 @@ class Capture:
         with ExitStack() as undo:
             self._substitute(undo)
             try:
-                with randomness_watched(reach, self.program):
-                    with calls_watched(reach, self.program) as nodes:
-                        self.result = f(*self.stand_ins.get(reach.args, args), **kwargs)
+                with (
+                    randomness_watched(reach, self.program),
+                    calls_watched(reach, self.program) as nodes,
+                ):
+                    self.result = f(*self.stand_ins.get(reach.args, args), **kwargs)
             except Exception:
                 if self.program.refusal is None:
                     raise
@@ -61,7 +63,8 @@ class Capture:
 
     def _substitute(self, undo: ExitStack) -> None:
         """Put a tracer in each live place, having arranged for everything to be put back."""
-        places, counters = self.reach.places, {}
+        places = self.reach.places
+        counters: dict[tuple[Place, int], Place] = {}
         undo.callback(self._restore)
         for watch in self.watches.values():
             undo.callback(watch.restore)
@@ -92,7 +95,7 @@ class Capture:
             if isinstance(place.value, tuple):
                 self._rebuilt(place)
         for place, stand_in in self.stand_ins.items():
-            if place.holder is not None and not isinstance(place.holder, tuple):
+            if place.can_be_set:
                 put(place.holder, place.key, place.is_item, stand_in)
 
     def _rebuilt(self, place: Place) -> Any:
@@ -115,9 +118,8 @@ class Capture:
 
         known = {(id(place.holder), place.key) for place in self.reach.places}
         for place in self.reach.places:
-            if place.holder is not None and not isinstance(place.holder, tuple):
-                if (now := place.read()) is not self.stand_ins.get(place, place.value):
-                    self.writes[place] = now
+            if place.can_be_set and place.read() is not self.stand_ins.get(place, place.value):
+                self.writes[place] = place.read()
             if place in self.contents and not same_contents(place.value, self.contents[place]):
                 raise _changed(place)
             if place.contents is None:

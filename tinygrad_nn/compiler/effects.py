@@ -21,7 +21,6 @@ from tinygrad_nn.tracing.program import Variable
 from tinygrad_nn.tracing.stand_in import StandIn
 from tinygrad_nn.tracing.tracer import TraceError
 
-
 _probe = object()
 ALONE = sys.getrefcount(_probe)
 """What `getrefcount` says of an object that only one variable or attribute holds."""

@@ -134,4 +134,4 @@ def _break_even(program: Program) -> float:
     steps = program.instructions
     elements = sum(math.prod(step.result.shape) for step in steps)
     saved = 0.4e-6 * len(steps) + 0.2e-9 * elements
-    return (0.5 + 0.005 * len(steps)) / saved if saved else math.inf
+    return (0.4 + 0.01 * len(steps)) / saved if saved else math.inf

@@ -161,7 +161,7 @@ class Compiled:
         name = getattr(self, "__name__", "step")
         entry = Entry(capture, name, native)
         if self._backend == "auto" and not native:
-            if self.traces == 1 and self._expected_calls >= entry.break_even:
+            if self.traces == 1 and self._expected_calls >= 2 * entry.break_even:  # by a margin
                 return Entry(capture, name, native=True)
             entry.variables["limit"] = entry.break_even
         elif self._backend == "numba" and not native:

@@ -15,9 +15,10 @@ from tinygrad_nn.compiler.reach import Reach
 from tinygrad_nn.engine import nonfinite
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.tensor import Tensor
+from tinygrad_nn.ops.index import INDEX
 from tinygrad_nn.ops.random import generator
 from tinygrad_nn.optim.optimizer import Optimizer
-from tinygrad_nn.tracing.stand_in import Recording
+from tinygrad_nn.tracing.stand_in import Recording, StandIn
 
 _RECORD = Tensor._record.__code__
 _USES = {_RECORD, Tensor._lend.__code__, Optimizer.step.__code__}
@@ -35,7 +36,7 @@ class NotFinite(BaseException):
 @contextmanager
 def randomness_watched(reach: Reach, program: Recording) -> Iterator[None]:
     """Refuse draws that were not recorded, and leave every generator as it was."""
-    sources = {"np.random": np.random, "random": random}
+    sources: dict[str, Any] = {"np.random": np.random, "random": random}
     sources |= {place.path: place.value for place in reach.generators}
     before = {name: _state(source) for name, source in sources.items()}
     own = program.random_state = _state(generator())
@@ -70,10 +71,12 @@ def _state(source: Any, new: Any = None) -> Any:
 def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
     """Look out for the few calls that matter, with Python's profiling hook. Collect the nodes."""
     nodes: list[Node] = []
+    rows: list[tuple[Tensor, Node]] = []  # x[i] is a view in eager, but not for a traced i
     start = Node(None).number
 
     def is_hidden(x: Any) -> bool:
-        is_old = isinstance(x, Tensor) and vars(x)["_node"].number < start
+        node = vars(x)["_node"] if isinstance(x, Tensor) else None
+        is_old = node is not None and node.number < start and type(node.value) is not StandIn
         return (is_old or isinstance(x, Optimizer)) and id(x) not in reach.found
 
     def hook(frame: FrameType, event: str, argument: Any) -> None:
@@ -88,7 +91,11 @@ def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
                         "followed, such as a cache. Pass it in as an argument."
                     )
         elif event == "return" and frame.f_code is _RECORD and argument is not None:
-            nodes.append(argument._node)
+            nodes.append(node := argument._node)
+            numbers = [parent.value for parent in node.parents[1:] if node.op is INDEX]
+            if numbers and node.value.shape and all(isinstance(i, int) for i in numbers):
+                base = frame.f_locals["operands"][0]
+                rows.extend([(argument, node), (base, base._node)])
         elif event == "c_call" and argument is os.urandom:
             program.refuse(f"the function makes a generator with no seed, {_ADVICE}")
 
@@ -96,6 +103,8 @@ def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
     sys.setprofile(hook)
     try:
         yield nodes
+        if any(tensor._current() is not node for tensor, node in rows):
+            raise RuntimeError("a Tensor was indexed by a changing number, and then written into")
     finally:
         sys.setprofile(outer if callable(outer) else None)
         if hasattr(outer, "enable"):  # cProfile before Python 3.12

@@ -13,7 +13,6 @@ from tinygrad_nn.tracing.program import Instruction, Program, Variable, example_
 from tinygrad_nn.tracing.source import Writer
 from tinygrad_nn.tracing.spelling import HELPERS, is_primitive, literal
 
-
 _TUNED = {
     *(*HELPERS, elementwise.gate, logic.ALL_FINITE, losses.ONE_HOT),
     *(products.EINSUM, shape.BROADCAST_TO),

@@ -75,6 +75,11 @@ class Place:
             place = place.parent
         return place.parent is None and place.loose
 
+    @property
+    def can_be_set(self) -> bool:
+        """Whether another value can be put here."""
+        return self.holder is not None and not isinstance(self.holder, tuple)
+
     def read(self) -> Any:
         """Get what is here now."""
         try:
@@ -160,9 +165,9 @@ class Reach:
         if isinstance(value, ATOMS) or value is MISSING:
             is_real = isinstance(value, float | np.generic) and parent in (self.args, self.kwargs)
             is_rate = isinstance(place.holder, Optimizer) and place.key == "lr"
-            if is_numeric(value) and place.writable and (changes or is_real or is_rate):
-                place.kind = Kind.LIVE
-            elif place.key == "step" and self.optimizer_of(place):
+            if (is_numeric(value) and place.writable and (changes or is_real or is_rate)) or (
+                place.key == "step" and self.optimizer_of(place)
+            ):
                 place.kind = Kind.LIVE
             return
         is_empty_tuple = type(value) is tuple and not value  # there is only one
@@ -205,6 +210,7 @@ class Reach:
 
     def _open_container(self, place: Place) -> None:
         value = place.value
+        key: Any
         is_mapping = isinstance(value, dict | MappingProxyType)
         items = value.values() if is_mapping else value
         if len(value) > 64 and all(isinstance(x, ATOMS) for x in items):

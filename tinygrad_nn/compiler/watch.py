@@ -19,7 +19,8 @@ class Watch:
 
     def __init__(self, place: Place, name: str, program: Recording) -> None:
         tensor: Tensor = place.value
-        self.place, self.tensor, self.kind = place, tensor, type(tensor)
+        self.place, self.tensor = place, tensor
+        self.kind: Any = type(tensor)
         self.node, self.gradient = tensor._current(), tensor._gradient()
         self.name = name
         self.read: set[str] = set()
@@ -92,7 +93,7 @@ def _logged(name: str) -> property:
 
 
 @cache
-def _watched(kind: type[Tensor]) -> type[Tensor]:
+def _watched(kind: Any) -> type[Tensor]:
     members: dict[str, Any] = {name: _logged(name) for name in ("_node", "_grad", "_grad_at")}
     # A copy or a pickle is of the class that the tensor really has.
     members["__reduce_ex__"] = lambda self, _: (object.__new__, (kind,), self.__getstate__())

@@ -19,6 +19,11 @@ class Variable:
     name: str | None = None
     example: Array = field(default=None, repr=False)
 
+    @classmethod
+    def like(cls, value: Array, name: str | None = None) -> "Variable":
+        """Make the variable for an array or a number."""
+        return cls(np.shape(value), np.asarray(value).dtype, name, value)
+
     @property
     def is_number(self) -> bool:
         """Whether it is a Python number, which unlike an array leaves float32 as it is."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.ops import elementwise, logic, losses, products, reduce, shape
-from tinygrad_nn.ops.index import ASSIGN, INDEX
+from tinygrad_nn.ops.index import ASSIGN, INDEX, SCATTER_ADD
 from tinygrad_nn.ops.random import RANDOM_OPS
 from tinygrad_nn.tracing.program import (
     CHECKS,
@@ -25,6 +25,7 @@ _CHANGE_NOTHING_BUT_TYPE = (shape.RESHAPE, shape.BROADCAST_TO, shape.ASTYPE, sha
 _KEEP_NAN = {
     *(elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.negative),
     *(products.matmul, reduce.SUM, shape.RESHAPE, shape.TRANSPOSE, shape.BROADCAST_TO),
+    *(SCATTER_ADD, shape.CONCATENATE, shape.STACK),
 }
 
 
@@ -68,7 +69,7 @@ def simplify(program: Program, outputs: Sequence[Any]) -> tuple[Program, list[An
 def must_run(step: Instruction) -> bool:
     """Tell whether an instruction matters even if unused: it checks, or draws random numbers."""
     checks_range = step.op is losses.ONE_HOT or (
-        step.op in (INDEX, ASSIGN) and len(step.operands) > step.op.differentiable  # type: ignore[attr-defined]
+        step.op in (INDEX, ASSIGN) and len(step.operands) > step.op.differentiable
     )
     return checks_range or step.op in CHECKS or step.op in RANDOM_OPS
 

@@ -140,7 +140,8 @@ _SPELLINGS: dict[Op, Spelling] = {
     shape.STACK: lambda step, xs: f"np.stack([{', '.join(xs)}], {step.settings['axis']})",
     index.INDEX: lambda step, xs: f"{xs[0]}[{_subscript(step.settings['key'], xs[1:])}]",
     index.SCATTER_ADD: lambda step, xs: (
-        f"scatter_add({step.result.shape}, np.s_[{_subscript(step.settings['key'], xs[1:])}], {xs[0]})"
+        f"scatter_add({step.result.shape}, "
+        f"np.s_[{_subscript(step.settings['key'], xs[1:])}], {xs[0]})"
     ),
     index.ASSIGN: lambda step, xs: (
         f"assign({xs[0]}, np.s_[{_subscript(step.settings['key'], xs[2:])}], {xs[1]})"
@@ -150,6 +151,7 @@ _SPELLINGS: dict[Op, Spelling] = {
     reduce.MIN: _reduction("min"),
     reduce.PROD: _reduction("prod"),
     reduce.CUMSUM: "{0}.cumsum({axis})",
+    reduce.CUMPROD: "{0}.cumprod({axis})",
     logic.ANY: _reduction("any"),
     logic.ALL: _reduction("all"),
     logic.ARGMAX: _reduction("argmax"),

@@ -4,7 +4,6 @@ It can be written into, and it breaks composite ops down into primitives. Where 
 its value, as `if` does, it answers, and adds a check that later calls give the same answer.
 """
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from tinygrad_nn.engine import trees
 from tinygrad_nn.engine.mutation import VIEW_OPS
 from tinygrad_nn.ops import functions, logic, shape
 from tinygrad_nn.ops.dispatch import Function
-from tinygrad_nn.ops.index import ASSIGN, INDEX, assign
+from tinygrad_nn.ops.index import ARRAY, ASSIGN, INDEX, assign, index
 from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, VariadicOp, plain
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
@@ -40,6 +39,7 @@ _WRITERS = frozenset({
     "savez", "savez_compressed",
 })
 # fmt: on
+_ROWS = Op("rows", lambda length, *bounds: np.arange(*slice(*bounds).indices(length)), None)
 
 
 @dataclass
@@ -65,6 +65,7 @@ class _View(NamedTuple):
     base: "StandIn"
     seen: Variable
     op: Op
+    indices: Sequence[Array]
     settings: Settings
 
 
@@ -93,19 +94,19 @@ class StandIn(Tracer):
     @classmethod
     def input(cls, program: Any, value: Array, name: str | None = None) -> "StandIn":
         """Declare an input of `program`."""
-        program.inputs.append(Variable(np.shape(value), np.result_type(value), name, value))
+        program.inputs.append(Variable.like(value, name))
         return cls(program, program.inputs[-1])
 
     @property
     def variable(self) -> Variable:  # type: ignore[override]
         """The variable that holds the present value. A view follows its base."""
         if (view := self._view) and view.seen is not view.base.variable:
-            self._variable = view.op(view.base, **view.settings)._variable
+            self._variable = view.op(view.base, *view.indices, **view.settings)._variable
             self._view = view._replace(seen=view.base.variable)
         return self._variable
 
     @property
-    def value(self) -> Array:  # type: ignore[override]
+    def value(self) -> Array:
         """The present value."""
         return self.variable.example
 
@@ -129,8 +130,8 @@ class StandIn(Tracer):
             return self._append(op, operands, settings, True) if traced is None else traced
         masked = op is INDEX and any(np.result_type(plain(x)).kind == "b" for x in operands[1:])
         result = self._append(op, operands, settings, masked)
-        if op in VIEW_OPS and len(operands) == 1 and np.may_share_memory(result.value, self.value):
-            result._view = _View(self, self.variable, op, settings)
+        if op in VIEW_OPS and self is operands[0] and np.may_share_memory(result.value, self.value):
+            result._view = _View(self, self.variable, op, operands[1:], settings)
         return result
 
     def _append(
@@ -145,8 +146,8 @@ class StandIn(Tracer):
             )
         if op in OPERATORS and all(type(x) in NUMBERS for x in values):
             value = value.item() if isinstance(value, np.generic) else value
-        result = Variable(np.shape(value), np.result_type(value), None, value)
-        written = tuple(x.variable if type(x) is StandIn else _kept(x) for x in operands)
+        result = Variable.like(value)
+        written = tuple(x.variable if type(x) is StandIn else _as_constant(x) for x in operands)
         step = Instruction(result, op, written, settings)
         program.instructions.append(step)
         if op in RANDOM_OPS or not program.data.isdisjoint(step.reads):
@@ -205,6 +206,16 @@ class StandIn(Tracer):
         op = VariadicOp(function.__name__, forward, forward, differentiable=0)
         return self._append(op, [leaves[i] for i in traced], {}, any_shape=True)
 
+    def __getitem__(self, where: Any) -> Any:
+        bounds = (where.start, where.stop, where.step) if type(where) is slice else ()
+        if not any(type(bound) is StandIn for bound in bounds):
+            return index(self, where)
+        # X[i : i + n] takes its rows by number, so that one program serves every i.
+        rows = _ROWS(len(self), *bounds)
+        result = index(self, rows)
+        result._view = _View(self, self.variable, INDEX, [rows], {"key": (ARRAY,)})
+        return result
+
     # Writing
 
     __iadd__ = _in_place(functions.add)
@@ -231,9 +242,9 @@ class StandIn(Tracer):
             result = assign(self, where, values)
         target = self
         while target._view is not None:
-            target, _, op, settings = target._view
+            target, _, op, indices, settings = target._view
             if op is INDEX:
-                result = ASSIGN(target, result, **settings)
+                result = ASSIGN(target, result, *indices, **settings)
             else:  # undoing a reshape or a transpose is just what its rule does
                 result = op.pull(0, result, None, [target], settings)
         target._variable = result.variable
@@ -265,7 +276,8 @@ class StandIn(Tracer):
             self.program.refuse(
                 f"turning a traced value into {what} would freeze it at this call's value. Use it "
                 "as it is, with NumPy's functions in place of the math module, np.stack in place "
-                "of np.array, and .item() in place of float(); or convert it outside the function."
+                "of np.array, np.take(a, ids, 0) for a[ids] on an array made in the function, and "
+                ".item() in place of float(); or convert it outside the function."
             )
         value = self.value
         same = self == value if np.all(value == value) else (self == value) | (self != self)
@@ -284,7 +296,8 @@ class StandIn(Tracer):
         return float(self._pin("a float"))
 
     def __int__(self) -> int:
-        return int(self.value if self.shape else np.trunc(self * 1.0)._pin())
+        whole: Any = np.trunc(self) if self.dtype.kind == "f" else self
+        return int(whole._pin())
 
     def __index__(self) -> int:
         operator.index(self.value)
@@ -294,10 +307,10 @@ class StandIn(Tracer):
         return int(np.rint(self)) if digits is None else np.round(self, digits).item()
 
     def __floor__(self) -> int:
-        return math.floor(np.floor(self)._pin())
+        return int(np.floor(self))
 
     def __ceil__(self) -> int:
-        return math.ceil(np.ceil(self)._pin())
+        return int(np.ceil(self))
 
     def __hash__(self) -> int:
         return hash(self.value if self.shape else self._pin())
@@ -321,6 +334,10 @@ class StandIn(Tracer):
 
 def _pinned(setting: Any) -> Any:
     return setting._pin("an op's setting") if type(setting) is StandIn else _kept(setting)
+
+
+def _as_constant(x: Any) -> Any:
+    return np.array(x) if isinstance(x, tuple | range) else _kept(x)
 
 
 def _kept(x: Any) -> Any:

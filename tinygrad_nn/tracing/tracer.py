@@ -26,7 +26,7 @@ class Tracer(NumPyLike):
     def __init__(self, program: Program, value: Array, name: str | None = None) -> None:
         self.program = program
         self.value = value
-        self.variable = Variable(np.shape(value), np.result_type(value), name, value)
+        self.variable = Variable.like(value, name)
 
     @classmethod
     def input(cls, program: Program, value: Array, name: str | None = None) -> "Tracer":

@@ -52,7 +52,7 @@ def build(program: Program, outputs: Sequence[Any], stores: Sequence[Store], nam
                 stage.step
             )
     driver.lines += [f"{target}[...] = {driver.text(x)}" for target, x in plan.late_stores]
-    results = [driver.copy_of(x) for x in outputs]
+    results = [driver.copy_of(x) for x in plan.outputs]
 
     parameters = [plan.held[x] for x in program.inputs] + plan.destinations
     updated = {old for _, old in stores}

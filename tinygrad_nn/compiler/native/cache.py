@@ -28,7 +28,7 @@ Signatures = Mapping[str, list[tuple[Any, int | None]]]
 """For each kernel, its parameters' dtypes and numbers of axes, which is None for a number."""
 
 _MOST_KEPT = 256
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "boundscheck": False,
     "no_cfunc_wrapper": True,

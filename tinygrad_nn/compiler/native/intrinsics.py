@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tinygrad_nn.compiler.native import series
-from tinygrad_nn.compiler.native.products import Matrix, Multiplier
+from tinygrad_nn.compiler.native.products import INDEX, product_function
 
 _inline: Callable[[Any], Any] = intrinsic
 
@@ -34,7 +34,7 @@ def pointer(typing: Any, array: Any, offset: Any) -> Any:
         return builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
 
     element = types.uint8 if array.dtype == types.boolean else array.dtype
-    return types.CPointer(element)(array, types.intp), write
+    return types.CPointer(element)(array, types.intp), write  # type: ignore[no-untyped-call]
 
 
 @_inline
@@ -87,8 +87,10 @@ def _matmul(typing: Any, c: Any, a: Any, b: Any, layout: Any) -> Any:
     sizes, *places = ast.literal_eval(layout.literal_value)
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        matrices = [Matrix(x, *place) for x, place in zip(values, places, strict=False)]
-        Multiplier(builder, context.get_value_type(c.dtype), *matrices).write(*sizes)
+        corners = [builder.gep(x, [INDEX(at)]) for x, (at, *_) in zip(values, places, strict=False)]
+        strides = [(down, across) for _, down, across in places]
+        element = context.get_value_type(c.dtype)
+        builder.call(product_function(builder.module, element, sizes, strides), corners)
         return context.get_dummy_value()
 
     return types.none(c, a, b, layout), write

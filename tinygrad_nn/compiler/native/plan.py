@@ -1,5 +1,6 @@
 """Lower a program to loops, matrix products, and whatever is left to NumPy."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -45,9 +46,8 @@ class Plan(Schedule):
                 self.closed = len(self.stages)
 
         replaced = {self.views[old].buffer for _, old in stores if old is not None}
-        for x in [*outputs, *self._stored]:
-            if isinstance(x, Variable) and x in self.views and self.views[x].buffer in replaced:
-                self._lower(Instruction(x, shape.copy, (x,), {}))  # before it is overwritten
+        self.outputs = [self._out_of(replaced, x) for x in outputs]
+        stores = [(self._out_of(replaced, x), old) for x, old in stores]
         fallible = [i + 1 for i, s in enumerate(self.stages) if isinstance(s, Check | InNumPy)]
         self.closed = max(fallible, default=0)
         self.destinations: list[str] = []
@@ -58,11 +58,19 @@ class Plan(Schedule):
                 self._copy(self._view(x), target)
             else:
                 self.late_stores.append((target.buffer.name, x))
-        for x in outputs:
+        for x in self.outputs:
             if isinstance(x, Variable) and x in self.views:
                 self.keep(self.views[x].buffer, len(self.stages))
 
     # Memory
+
+    def _out_of(self, replaced: set[Buffer], x: Any) -> Any:
+        """Copy an output that is a view of an input which is about to be overwritten."""
+        if not (isinstance(x, Variable) and x in self.views and self.views[x].buffer in replaced):
+            return x
+        copy = dataclasses.replace(x)
+        self._lower(Instruction(copy, logic.detach if x.is_number else shape.copy, (x,), {}))
+        return copy
 
     def _hold(self, x: Variable, order: Sequence[int]) -> None:
         self.held[x], self._ready[x] = self.space.names.new(x.name), len(self.stages)

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from llvmlite import binding, ir
 from numba.core import cgutils
 
-_INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+_variable: Any = cgutils.alloca_once
+INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
 
 class Matrix(NamedTuple):
     """Elements in memory."""
 
     pointer: Any
-    offset: int
     row_stride: int
     column_stride: int
 
@@ -30,7 +30,21 @@ def _registers() -> tuple[int, int]:
     return (64, 24) if binding.get_host_cpu_features().get("avx512f") else (32, 12)
 
 
-class Multiplier:
+def product_function(module: Any, element: Any, sizes: Any, strides: list[tuple[int, int]]) -> Any:
+    """Get the function of three pointers for one product. The steps of a recurrence share it."""
+    name = f"matmul {element} {sizes} {strides}"
+    if name not in module.globals:
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [element.as_pointer()] * 3), name)
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        matrices = [Matrix(x, *steps) for x, steps in zip(function.args, strides, strict=True)]
+        _Multiplier(builder, element, *matrices).write(*sizes)
+        builder.ret_void()
+    return module.globals[name]
+
+
+class _Multiplier:
     """Writes C = A·B for B with contiguous rows."""
 
     def __init__(self, builder: Any, element: Any, c: Matrix, a: Matrix, b: Matrix) -> None:
@@ -57,12 +71,12 @@ class Multiplier:
         entry, body = builder.block, builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
-        index = builder.phi(_INDEX)
-        index.add_incoming(_INDEX(start), entry)
+        index = builder.phi(INDEX)
+        index.add_incoming(INDEX(start), entry)
         yield index
-        following, after = builder.add(index, _INDEX(step)), builder.append_basic_block()
+        following, after = builder.add(index, INDEX(step)), builder.append_basic_block()
         index.add_incoming(following, builder.block)
-        goes_on = builder.icmp_signed("<", following, _INDEX(start + count * step))
+        goes_on = builder.icmp_signed("<", following, INDEX(start + count * step))
         # Unrolling a tile gains nothing, and LLVM would spend seconds on it.
         module = builder.module
         hint = module.add_metadata(["llvm.loop.unroll.disable"])
@@ -73,20 +87,18 @@ class Multiplier:
 
     def _corner(self, matrix: Matrix, row: Any, column: Any) -> Any:
         builder = self.builder
-        down = builder.mul(row, _INDEX(matrix.row_stride))
-        across = builder.mul(column, _INDEX(matrix.column_stride))
-        return builder.gep(
-            matrix.pointer, [builder.add(builder.add(down, across), _INDEX(matrix.offset))]
-        )
+        down = builder.mul(row, INDEX(matrix.row_stride))
+        across = builder.mul(column, INDEX(matrix.column_stride))
+        return builder.gep(matrix.pointer, [builder.add(down, across)])
 
     def _at(self, corner: Any, offset: int, kind: Any) -> Any:
-        return self.builder.bitcast(self.builder.gep(corner, [_INDEX(offset)]), kind.as_pointer())
+        return self.builder.bitcast(self.builder.gep(corner, [INDEX(offset)]), kind.as_pointer())
 
     def _tile(self, i: Any, j: Any, height: int, widths: list[int], inner: int) -> None:
         builder, a, b, c = self.builder, self.a, self.b, self.c
         kinds = [ir.VectorType(self.element, width) for width in widths]
         starts = [0, *itertools.accumulate(widths[:-1])]
-        totals = [[cgutils.alloca_once(builder, kind) for kind in kinds] for _ in range(height)]
+        totals = [[_variable(builder, kind) for kind in kinds] for _ in range(height)]
         for row in totals:
             for total, kind in zip(row, kinds, strict=True):
                 builder.store(kind(None), total)

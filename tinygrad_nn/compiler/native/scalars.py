@@ -1,5 +1,7 @@
-"""How each elementwise primitive is spelled for one element. These are forward functions only:
-derivative rules reach the back end already traced."""
+"""How each elementwise primitive is spelled for one element.
+
+These are forward functions only: derivative rules reach the back end already traced.
+"""
 
 import math
 from typing import Any, NamedTuple

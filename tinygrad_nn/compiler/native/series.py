@@ -68,12 +68,12 @@ class Real:
 
 
 def _rounded(x: Real) -> Real:
-    shift = 1.5 * 2.0**x.info.nmant  # adding it pushes the fraction out
+    shift: float = 1.5 * 2.0**x.info.nmant  # adding it pushes the fraction out
     return x + shift - shift
 
 
 def _two_to_the(k: Real) -> Real:
-    biased = k + (2.0**k.info.nmant + k.info.maxexp - 1)  # now the low bits are the exponent
+    biased: Real = k + (2.0**k.info.nmant + k.info.maxexp - 1)  # now the low bits are the exponent
     return biased.on_bits(("shl", k.info.nmant))
 
 

@@ -46,6 +46,11 @@ def test_cross_entropy_reads_p_minus_y():
     assert "∂L/∂Z = (P − Y) / 4, P = softmax(Z)" in lines(L)
 
 
+def test_lining_up_a_target_leaves_no_trace():
+    L = nn.squared_error(parameter("Y", 3, 1), Tensor([0, 1, 1], name="t"))
+    assert "∂L/∂Y = (Y − t) / 3" in lines(L)
+
+
 def test_a_letter_that_the_user_has_taken_is_not_reused():
     L = nn.cross_entropy(parameter("P", 4, 3), [0, 1, 2, 0])
     assert "∂L/∂P = (Q − Y) / 4, Q = softmax(P)" in lines(L)

@@ -28,7 +28,8 @@ def test_a_mistake_gets_a_short_message():
     done = command("sum(X @ W)", "X=5x3", "W=4x3")
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("error: ")
-    assert "Traceback" not in done.stderr
+    assert "Did you mean X @ W.T?" in done.stderr
+    assert done.stderr.count("\n") == 1
 
 
 @pytest.mark.parametrize(

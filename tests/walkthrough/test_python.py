@@ -2,7 +2,6 @@ import ast
 
 import numpy as np
 import pytest
-from scipy import special
 
 import tinygrad_nn as tn
 from tests.ops.samples import SAMPLES
@@ -98,6 +97,22 @@ def test_a_users_op():
     x = Tensor(2.0, requires_grad=True)
     cube = tn.Op("cube", lambda x: x**3, lambda g, y, x: g * 3 * y / x)
     assert load(cube(x))(x=4) == {"x": 48}
-    gammaln = tn.Op("gammaln", special.gammaln, lambda g, y, x: g * special.digamma(x))
-    with pytest.raises(tn.TraceError, match="gammaln"):
-        tn.explain(gammaln(x)).to_python()
+
+
+def test_a_rule_that_writes_into_its_gradient():
+    def rule(g, y, x):
+        g[np.asarray(x) < 0] = 0
+        return g
+
+    x = Tensor([-1.0, 2.0], requires_grad=True)
+    y = tn.Op("rectify", lambda x: np.maximum(x, 0), rule)(x) + x
+    assert load((y**2).sum())(x=[3, -4])["x"].tolist() == [24, -8]
+
+
+def test_a_rule_that_cannot_be_traced_is_copied():
+    def rule(g, y, x):
+        return g * 2 * x if x > 0 else -g
+
+    x = Tensor(2.0, requires_grad=True)
+    gradients = load(3 * tn.Op("bent", lambda x: np.where(x > 0, x**2, -x), rule)(x))
+    assert [gradients(x=4)["x"], gradients(x=-4)["x"]] == [24, -3]

@@ -216,8 +216,9 @@ class _Builder:
         try:
             result = function(*xs, **options)
             return self.counted(result) if isinstance(result, Tensor) else float(result)
-        except (ArithmeticError, AttributeError, IndexError, TypeError) as error:
-            raise ValueError(f"cannot compute {text}: {error}") from None
+        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+            reason = str(error).partition("\n  at ")[0]  # no line of anybody's code is at fault
+            raise ValueError(f"cannot compute {text}: {reason}") from None
 
 
 def _setting(node: ast.expr | None) -> Any:

@@ -20,7 +20,7 @@ from tinygrad_nn.ops.reduce import MAX, MIN
 from tinygrad_nn.tracing.program import Program
 from tinygrad_nn.tracing.source import Code, standalone
 from tinygrad_nn.tracing.spelling import literal
-from tinygrad_nn.tracing.tracer import TraceError, Tracer
+from tinygrad_nn.tracing.tracer import Tracer
 from tinygrad_nn.walkthrough.lesson import Lesson
 
 _LARGEST_WRITTEN = 2000  # elements of data that are written into the module
@@ -214,12 +214,10 @@ class _Passes:
         """Do what the engine's `fitted` does, but only where it can make a difference."""
         user, x = use.user, use.entry.value
         g = self.gradients[user]
-        try:
+        if use.op.is_users and use.trace is None:
+            part = _as_op(use)(g, self.values[user], *self._operands[user], **user.node.settings)
+        else:
             part = use.apply(g, self.values[user], self._operands[user])
-        except Exception as error:
-            raise TraceError(
-                f"the rule of {use.op.name!r} cannot be written as NumPy source: {error}"
-            ) from error
         if use.op.elementwise and self._may_need_gate(use, part):
             part = ew.gate(part, g != 0)
         part = part if hasattr(part, "shape") else np.asarray(part)
@@ -232,6 +230,16 @@ class _Passes:
         passes_it_on = use.op in (ew.add, ew.subtract, ew.negative) or use.op in _SELECTIONS
         at_risk = use.user in self._masked and use.user in self._wild
         return not passes_it_on and (at_risk or not np.isfinite(plain(part)).all())
+
+
+def _as_op(use: Use) -> Op:
+    """Make an op of a rule that cannot be traced, so that its source is copied out."""
+    rule: Any = use.op.rules[use.position]
+
+    def backward(*arrays: Array, **settings: Any) -> Array:
+        return rule(*map(np.copy, arrays), **settings)  # it may write into them
+
+    return Op(f"{use.op.name}_backward", backward, None)
 
 
 def _is_tame(entry: Entry) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tinygrad_nn.graph.formulas import Formulas
+from tinygrad_nn.graph.formulas.derivation import as_given
 from tinygrad_nn.graph.formulas.terms import Term, call, negate, number, symbol, total
 from tinygrad_nn.graph.formulas.tidy import tidy
 from tinygrad_nn.graph.snapshot import Entry
@@ -14,6 +15,7 @@ _LOGARITHMS = {elementwise.log, elementwise.log_sigmoid, losses.LOG_LOSS, LOG_SO
 _NEAR = 16  # a loss written out by hand ends within this many ops of its scores
 
 
+@np.errstate(all="ignore")
 def prediction_minus_target(formulas: Formulas, scores: Entry) -> Term | None:
     """Give (P − Y) / n if that is the gradient, however the cross-entropy was spelled."""
     entries = formulas.snapshot.entries
@@ -35,15 +37,13 @@ def prediction_minus_target(formulas: Formulas, scores: Entry) -> Term | None:
                 if _agree(scores.grad, (p - target.value) / n):
                     known = [x for x in after[1:] if x.shape == scores.shape and _agree(x.value, p)]
                     term = symbol(known[0]) if known else call(name, symbol(scores))
-                    error = total([formulas.with_probabilities(term), negate(symbol(target))])
+                    error = total(
+                        [formulas.with_probabilities(term), negate(symbol(as_given(target)))]
+                    )
                     return tidy(Term("divide", (error, number(n)), shape=scores.shape))
     return None
 
 
 def _agree(a: Array, b: Array) -> bool:
-    largest = np.abs(b).max()
-    return bool(
-        0 < largest < np.inf
-        and np.abs(a - b).max()
-        <= 100 * np.finfo(a.dtype if a.dtype.kind == "f" else float).eps * largest
-    )
+    precision = 100 * np.finfo(np.result_type(a, 1.0)).eps
+    return bool(0 < np.abs(b).max() < np.inf and np.abs(a - b).max() <= precision * np.abs(b).max())

@@ -1,6 +1,7 @@
 """`tinygrad-nn explain`: the backward pass of an expression."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -29,7 +30,10 @@ def run(
     from tinygrad_nn.walkthrough import explain
     from tinygrad_nn.walkthrough.expression import build
 
-    explanation = explain(build(expression, inputs or [], seed))
+    with warnings.catch_warnings(record=True) as caught:
+        explanation = explain(build(expression, inputs or [], seed))
+    for warning in caught:
+        print(f"note: {str(warning.message).splitlines()[0]}", file=sys.stderr)
     if out is None:
         print(explanation)
     else:

@@ -14,7 +14,7 @@ from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.graph.formulas.tidy import tidy
 from tinygrad_nn.graph.formulas.uses import Use, sends_gradient
 from tinygrad_nn.graph.snapshot import Entry, Snapshot
-from tinygrad_nn.ops.shape import RESHAPE
+from tinygrad_nn.ops.shape import ASTYPE, RESHAPE
 
 MOST_USES = 4
 """Of more uses than this, only the first two and the last are written out."""
@@ -26,6 +26,15 @@ _LONGEST = 24  # in symbols
 def display_name(entry: Entry) -> str:
     """Give an entry's name as it is shown: h₁ for the first of several, and else as typed."""
     return TEXT.render(symbol(entry))
+
+
+def as_given(entry: Entry) -> Entry:
+    """Look past the changes of type and of axes of length 1 that line a target up with a loss."""
+    while entry.op in (RESHAPE, ASTYPE) and not entry.given_name and entry.grad is None:
+        if np.squeeze(entry.value).shape != np.squeeze(entry.inputs[0].value).shape:
+            break
+        entry = entry.inputs[0]
+    return entry
 
 
 def shown(uses: list[Use]) -> list[Use]:
@@ -105,6 +114,8 @@ class Formulas:
         return unnamed and entry.op is not None and len(entry.users) == 1
 
     def _operand(self, entry: Entry, depth: int) -> Term:
+        if depth and (source := as_given(entry)) is not entry:
+            return symbol(source).shaped(entry.shape)
         if depth and self.is_temporary(entry) and len(entry.inputs) <= 3:
             return self.forward(entry, depth - 1)
         return symbol(entry)

@@ -127,16 +127,17 @@ class Use:
 
     def hides(self, step: Instruction) -> bool:
         """Tell whether an instruction only lays out the axes for one of the library's rules."""
-        is_ours = getattr(self.op.rules[0], "__module__", "").startswith("tinygrad_nn.")
         moves = step.op is shape.RESHAPE or (
             step.op is shape.TRANSPOSE and not swaps_last_two(step.settings["axes"])
         )
-        return moves and is_ours and step.op is not self.op and not _only_lines_up(step)
+        return moves and not (self.op.is_users or step.op is self.op or _only_lines_up(step))
 
     def _written(self, step: Instruction, operands: list[Term]) -> Term:
         x, result = operands[0], step.result.shape
         if step.op in (shape.BROADCAST_TO, shape.ASTYPE, shape.copy):
             return x.shaped(result) if x.head == "number" else x
+        if step.op is logic.FULL_LIKE:
+            return constant(step.result.example)
         if self.hides(step) or (_only_lines_up(step) and step.op is not self.op):
             return x.shaped(result) if x.shape else x
         term = write(step.op, operands, step.settings, result)
@@ -152,7 +153,7 @@ def constant(value: Array) -> Term:
     """Write a constant that a rule made for itself."""
     value = np.asarray(plain(value))
     if not value.ndim or (value.dtype.kind in "fb" and _is_uniform(value)):
-        return literal(value.flat[0].item()).shaped(value.shape)
+        return literal(float(value.flat[0])).shaped(value.shape)
     if value.ndim == 1 and value.size < 6:
         return word(f"[{', '.join(f'{x:.4g}' for x in value.tolist())}]").shaped(value.shape)
     is_identity = value.ndim == 2 and np.array_equal(value, np.eye(*value.shape))

@@ -341,6 +341,17 @@ def test_a_deep_graph():
     assert tn.jit(tn.grad(chain), "numpy")(1.0) == pytest.approx(1.001**3000)
 
 
+def test_a_long_chain_of_views():
+    def shrink(x):
+        view = x
+        for _ in range(1500):
+            view = view[1:]
+        x += 1
+        return view
+
+    assert tn.jit(shrink, "numpy")(np.arange(1501.0)).tolist() == [1501]
+
+
 def test_bad_arguments():
     with pytest.raises(ValueError, match="'numba', not 'cuda'"):
         tn.jit(abs, backend="cuda")

@@ -191,6 +191,30 @@ def test_updates_written_by_hand(style, backend):
 
 
 @both_backends
+@pytest.mark.parametrize("where", ["attribute", "dict"])
+def test_momentum_kept_by_hand(where, backend):
+    def scenario(jit):
+        model, velocities = nn.Linear(4, 3), {}
+
+        @jit
+        def step():
+            nn.cross_entropy(model(X), Y).backward()
+            step.calls += 1
+            for p in model.parameters():
+                if where == "dict":
+                    velocity = velocities[p] = 0.9 * velocities.get(p, 0) + p.grad
+                else:
+                    velocity = p.velocity = 0.9 * getattr(p, "velocity", 0) + p.grad
+                p.data -= 0.1 * velocity
+
+        step.calls = 0
+        for _ in range(5):
+            yield step(), step.calls, model.state_dict()
+
+    assert compare(scenario, backend).traces <= 3
+
+
+@both_backends
 def test_gradients_accumulate_until_an_eager_step(backend):
     def scenario(jit):
         model, optimizer, _ = training()

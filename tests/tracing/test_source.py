@@ -9,8 +9,9 @@ import tinygrad_nn as tn
 from tests.ops.samples import SAMPLES
 from tinygrad_nn.tracing.names import Names
 from tinygrad_nn.tracing.program import CHECKS, Program
+from tinygrad_nn.tracing.recording import Recording
 from tinygrad_nn.tracing.source import standalone
-from tinygrad_nn.tracing.stand_in import Recording, StandIn
+from tinygrad_nn.tracing.stand_in import StandIn
 from tinygrad_nn.tracing.tracer import Tracer
 
 

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.compiler.hazards import calls_watched, randomness_watched
-from tinygrad_nn.compiler.reach import MISSING, Kind, Place, Reach, put
+from tinygrad_nn.compiler.reach import MISSING, Kind, Place, Reach, extras_of, put
 from tinygrad_nn.compiler.watch import Watch
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.origin import assigned_name
 from tinygrad_nn.tracing.program import Variable
-from tinygrad_nn.tracing.stand_in import Recording, StandIn
+from tinygrad_nn.tracing.recording import Recording
+from tinygrad_nn.tracing.stand_in import StandIn
 from tinygrad_nn.tracing.tracer import TraceError
 
 
@@ -111,6 +112,12 @@ class Capture:
     def _find_writes(self) -> None:
         for watch in self.watches.values():
             watch.settle()
+            for key in extras_of(watch.tensor):
+                if key not in watch.saved:
+                    place = Place(
+                        watch.place, watch.tensor, key, False, f"{watch.place.path}.{key}", MISSING
+                    )
+                    self.writes[place] = place.read()
         for k, (place, i, watch, before, _) in enumerate(self.used):
             now = place.value._used[i]
             if now is not (watch.start_gradient if before else MISSING):

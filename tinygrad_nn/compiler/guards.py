@@ -7,7 +7,7 @@ import numpy as np
 
 from tinygrad_nn.compiler.capture import Capture, members_of, same_contents
 from tinygrad_nn.compiler.code import Namespace
-from tinygrad_nn.compiler.reach import ATOMS, MISSING, Kind, Place
+from tinygrad_nn.compiler.reach import ATOMS, MISSING, Kind, Place, extras_of
 from tinygrad_nn.compiler.watch import Watch
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.optim.optimizer import Optimizer
@@ -32,6 +32,9 @@ class Guards:
         for watch in watches:
             self._guard_tensor(watch)
         self._keep_apart(watches)
+        for watch in capture.watches.values() if capture.reach.probes else ():
+            extras = f"{space.name_of(extras_of)}({self.object(watch.place)})"
+            self.require(f"{extras} == {space.name_of(extras_of(watch.tensor))}")
         for optimizer, i, watch, before, _ in capture.used:
             if "_grad" in watch.read and watch.gradient is not None:
                 is_used = f"{self.object(optimizer)}._used[{i}] is {self.object(watch.place)}._grad"

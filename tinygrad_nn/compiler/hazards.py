@@ -18,7 +18,8 @@ from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.index import INDEX
 from tinygrad_nn.ops.random import generator
 from tinygrad_nn.optim.optimizer import Optimizer
-from tinygrad_nn.tracing.stand_in import Recording, StandIn
+from tinygrad_nn.tracing.recording import Recording
+from tinygrad_nn.tracing.stand_in import StandIn
 
 _RECORD = Tensor._record.__code__
 _USES = {_RECORD, Tensor._lend.__code__, Optimizer.step.__code__}

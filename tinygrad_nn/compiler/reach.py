@@ -105,6 +105,13 @@ def put(holder: Any, key: Any, is_item: bool, value: Any) -> None:
         (type if isinstance(holder, type) else object).__setattr__(holder, key, value)
 
 
+def extras_of(tensor: Tensor) -> list[str]:
+    """Name the attributes that a user has put on a tensor, such as a velocity."""
+    return [
+        key for key in vars(tensor) if not hasattr(Tensor, key) and key not in ("_node", "_watch")
+    ]
+
+
 def is_numeric(x: Any) -> bool:
     """Tell whether `x` is a plain array or a number, which a tracer can stand in for."""
     if type(x) is np.ndarray or issubclass(type(x), np.generic):
@@ -181,6 +188,8 @@ class Reach:
         place.loose = place.loose or is_passed or (changes and not is_code)
         if isinstance(value, Tensor):
             place.kind = Kind.TENSOR
+            for key in extras_of(value):
+                self._add(place, value, key, f"{place.path}.{key}")
             if value._node.hooks:
                 self._add_fixed(place, value._node.hooks, f"the hooks of {place.path}")
         elif is_numeric(value) and place.writable:
@@ -193,6 +202,11 @@ class Reach:
             place.kind = Kind.CONTENT
         else:
             self._open_object(place)
+
+    @property
+    def probes(self) -> bool:
+        """Whether the code may ask if an attribute is there."""
+        return not self._names.isdisjoint({"hasattr", "getattr", "AttributeError"})
 
     def optimizer_of(self, place: Place) -> Place | None:
         """Find the optimiser, if this place is one of its slots."""
@@ -219,8 +233,8 @@ class Reach:
         place.contents = dict(value) if is_mapping else list(value)
         # A tuple takes a tracer by being replaced as a whole.
         writable = place.writable if isinstance(value, tuple) else hasattr(value, "__setitem__")
-        for key in value if is_mapping else range(len(value)):
-            path = f"{place.path}[{key!r}]"
+        for i, key in enumerate(value if is_mapping else range(len(value))):
+            path = f"{place.path}[{key if isinstance(key, ATOMS) else i!r}]"
             if place is self.kwargs or (place is self.args and key < len(self._parameters)):
                 path = key if is_mapping else self._parameters[key]
             self._add(place, value, key, path, is_item=True, writable=writable)
@@ -255,6 +269,11 @@ class Reach:
         elif links := _links(value):
             for key in links:
                 self._add_fixed(place, getattr(value, key), "self" if key == "__self__" else path)
+            for key in self._wanted(
+                vars(value) if "__wrapped__" in links and hasattr(value, "__dict__") else ()
+            ):
+                if key[0] != "_" and key != "traces":
+                    self._add(place, value, key, f"{path}.{key}")
         else:
             self._open_instance(place)
 
@@ -269,6 +288,7 @@ class Reach:
         for name in list(namespace) if "globals" in usage.variables else usage.variables:
             if name in namespace or name not in function.__builtins__:
                 self._add(place, namespace, name, name, is_item=True)
+        place.contents = dict(vars(function))
         for name in usage.modules:
             self._add_fixed(place, sys.modules.get(name), name)
         for key in ("__defaults__", "__kwdefaults__", *self._wanted(vars(function))):

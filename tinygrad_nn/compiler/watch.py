@@ -8,7 +8,8 @@ from tinygrad_nn.compiler.reach import Place
 from tinygrad_nn.compiler.results import Sealed, sealed
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.tensor import Tensor
-from tinygrad_nn.tracing.stand_in import Recording, StandIn
+from tinygrad_nn.tracing.recording import Recording
+from tinygrad_nn.tracing.stand_in import StandIn
 
 STALE = Node(None)
 """Stands for any value that a tensor has moved on from."""

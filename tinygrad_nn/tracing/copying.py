@@ -113,7 +113,10 @@ def _syntax_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
     module = ast.parse("".join(linecache.getlines(code.co_filename)))
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno:
+            if (
+                min([node.lineno, *(each.lineno for each in node.decorator_list)])
+                == code.co_firstlineno
+            ):
                 node.decorator_list = []  # `function` is what they wrapped
                 return node
         elif isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:

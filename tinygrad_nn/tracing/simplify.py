@@ -18,8 +18,9 @@ from tinygrad_nn.tracing.program import (
     Variable,
     example_of,
 )
+from tinygrad_nn.tracing.recording import Recording
 from tinygrad_nn.tracing.spelling import OPERATORS, is_uniform
-from tinygrad_nn.tracing.stand_in import Recording, StandIn
+from tinygrad_nn.tracing.stand_in import StandIn
 
 _CHANGE_NOTHING_BUT_TYPE = (shape.RESHAPE, shape.BROADCAST_TO, shape.ASTYPE, shape.copy, ITEM)
 _KEEP_NAN = {

@@ -6,8 +6,7 @@ its value, as `if` does, it answers, and adds a check that later calls give the 
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from tinygrad_nn.ops.index import ARRAY, ASSIGN, INDEX, assign, index
 from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, VariadicOp, plain
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
-from tinygrad_nn.origin import is_percent_formatting, line_of, user_position
+from tinygrad_nn.origin import is_percent_formatting, user_position
 from tinygrad_nn.tracing.program import (
     CHECKS,
     EXPECT,
@@ -27,9 +26,9 @@ from tinygrad_nn.tracing.program import (
     ITEM,
     NUMBERS,
     Instruction,
-    Program,
     Variable,
 )
+from tinygrad_nn.tracing.recording import Recording
 from tinygrad_nn.tracing.spelling import OPERATORS, is_primitive
 from tinygrad_nn.tracing.tracer import TraceError, Tracer
 
@@ -42,28 +41,10 @@ _WRITERS = frozenset({
 _ROWS = Op("rows", lambda length, *bounds: np.arange(*slice(*bounds).indices(length)), None)
 
 
-@dataclass
-class Recording(Program):
-    """A program that is being traced, with what the tracing has met so far."""
-
-    data: set[Variable] = field(default_factory=set)
-    """The variables that are expected to differ from call to call, unlike settings."""
-    refusal: TraceError | None = None  # kept in case the traced code swallows it
-    formatted: bool = False
-    finished: bool = False
-    random_state: Any = None  # of the library's generator, as the recorded draws leave it
-    inside_op: int = 0
-
-    def refuse(self, reason: str) -> NoReturn:
-        """Give up, and point at the user's line."""
-        error = TraceError(f"{reason}\n  at {line_of(user_position())}")
-        self.refusal = self.refusal or error
-        raise error
-
-
 class _View(NamedTuple):
     base: "StandIn"
-    seen: Variable
+    owner: "StandIn"  # the base at the end of the chain
+    seen: Variable  # the owner's, when the view was last brought up to date
     op: Op
     indices: Sequence[Array]
     settings: Settings
@@ -100,10 +81,18 @@ class StandIn(Tracer):
     @property
     def variable(self) -> Variable:  # type: ignore[override]
         """The variable that holds the present value. A view follows its base."""
-        if (view := self._view) and view.seen is not view.base.variable:
-            self._variable = view.op(view.base, *view.indices, **view.settings)._variable
-            self._view = view._replace(seen=view.base.variable)
+        stale, x = [], self
+        while (view := x._view) and view.seen is not view.owner._variable:
+            stale.append((x, view))
+            x = view.base
+        for x, view in reversed(stale):
+            x._variable = view.op(view.base, *view.indices, **view.settings)._variable
+            x._view = view._replace(seen=view.owner._variable)
         return self._variable
+
+    def _view_by(self, op: Op, indices: Sequence[Array], settings: Settings) -> _View:
+        owner = self._view.owner if self._view else self
+        return _View(self, owner, owner._variable, op, indices, settings)
 
     @property
     def value(self) -> Array:
@@ -131,7 +120,7 @@ class StandIn(Tracer):
         masked = op is INDEX and any(np.result_type(plain(x)).kind == "b" for x in operands[1:])
         result = self._append(op, operands, settings, masked)
         if op in VIEW_OPS and self is operands[0] and np.may_share_memory(result.value, self.value):
-            result._view = _View(self, self.variable, op, operands[1:], settings)
+            result._view = self._view_by(op, operands[1:], settings)
         return result
 
     def _append(
@@ -213,7 +202,7 @@ class StandIn(Tracer):
         # X[i : i + n] takes its rows by number, so that one program serves every i.
         rows = _ROWS(len(self), *bounds)
         result = index(self, rows)
-        result._view = _View(self, self.variable, INDEX, [rows], {"key": (ARRAY,)})
+        result._view = self._view_by(INDEX, [rows], {"key": (ARRAY,)})
         return result
 
     # Writing
@@ -242,7 +231,7 @@ class StandIn(Tracer):
             result = assign(self, where, values)
         target = self
         while target._view is not None:
-            target, _, op, indices, settings = target._view
+            target, _, _, op, indices, settings = target._view
             if op is INDEX:
                 result = ASSIGN(target, result, *indices, **settings)
             else:  # undoing a reshape or a transpose is just what its rule does

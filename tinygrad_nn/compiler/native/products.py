@@ -34,7 +34,9 @@ def product_function(module: Any, element: Any, sizes: Any, strides: list[tuple[
     """Get the function of three pointers for one product. The steps of a recurrence share it."""
     name = f"matmul {element} {sizes} {strides}"
     if name not in module.globals:
-        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [element.as_pointer()] * 3), name)
+        function = ir.Function(
+            module, ir.FunctionType(ir.VoidType(), [element.as_pointer()] * 3), name
+        )
         function.linkage = "internal"
         function.attributes.add("noinline")
         builder = ir.IRBuilder(function.append_basic_block())

@@ -1,0 +1,27 @@
+"""A program while it is being traced."""
+
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from tinygrad_nn.origin import line_of, user_position
+from tinygrad_nn.tracing.program import Program, Variable
+from tinygrad_nn.tracing.tracer import TraceError
+
+
+@dataclass
+class Recording(Program):
+    """A program that is being traced, with what the tracing has met so far."""
+
+    data: set[Variable] = field(default_factory=set)
+    """The variables that are expected to differ from call to call, unlike settings."""
+    refusal: TraceError | None = None  # kept in case the traced code swallows it
+    formatted: bool = False
+    finished: bool = False
+    random_state: Any = None  # of the library's generator, as the recorded draws leave it
+    inside_op: int = 0
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Give up, and point at the user's line."""
+        error = TraceError(f"{reason}\n  at {line_of(user_position())}")
+        self.refusal = self.refusal or error
+        raise error

@@ -218,6 +218,8 @@ class _Builder:
             return self.counted(result) if isinstance(result, Tensor) else float(result)
         except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
             reason = str(error).partition("\n  at ")[0]  # no line of anybody's code is at fault
+            if isinstance(node, ast.BinOp) and all(type(x) is float for x in xs):
+                reason = "it is not a finite real number"
             raise ValueError(f"cannot compute {text}: {reason}") from None
 
 

@@ -20,6 +20,7 @@ MOST_USES = 4
 """Of more uses than this, only the first two and the last are written out."""
 
 _DEEPEST = 6  # how many unnamed results in a row are put back into the formula that uses them
+_MOST_INPUTS = 3  # of an op whose operands are put back, since a stack may have thousands
 _LONGEST = 24  # in symbols
 
 
@@ -116,7 +117,7 @@ class Formulas:
     def _operand(self, entry: Entry, depth: int) -> Term:
         if depth and (source := as_given(entry)) is not entry:
             return symbol(source).shaped(entry.shape)
-        if depth and self.is_temporary(entry) and len(entry.inputs) <= 3:
+        if depth and self.is_temporary(entry) and len(entry.inputs) <= _MOST_INPUTS:
             return self.forward(entry, depth - 1)
         return symbol(entry)
 
@@ -159,6 +160,7 @@ class Formulas:
             # A formula leaves out that it is spread over a shape. Only elementwise ops don't mind.
             if inner.size <= _LONGEST and (use.op.elementwise or _fills(inner, user.shape)):
                 g = inner
+        depth *= len(user.inputs) <= _MOST_INPUTS
         inputs = [self._operand(x, depth) for x in user.inputs]
         term = use.formula(g, self._operand(user, depth), inputs)
         if term is None:  # say what the chain rule says, with the slope left as a name

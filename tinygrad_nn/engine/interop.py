@@ -6,6 +6,7 @@ only when asked by name (`.numpy()`, `.item()`), never behind the user's back.
 
 import operator
 import weakref
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -129,8 +130,10 @@ class Convertible(Mutable):
         twin.__setstate__(self.__getstate__())
         return twin
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self.__copy__()
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = self.__copy__()
+        twin._grad = deepcopy(twin._grad, memo)  # an optimiser knows a used gradient by identity
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         node = self._current()

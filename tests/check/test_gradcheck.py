@@ -65,6 +65,14 @@ def test_layers_by_their_inputs_and_parameters(make, shape):
     assert check(layer, np.random.default_rng(1).normal(size=shape), params=layer)
 
 
+def test_an_image_with_a_blank_background():
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.Tanh(), nn.MaxPool2d(2))
+    image = np.random.default_rng(0).random((2, 1, 12, 12)) * (np.arange(12) > 7)
+    report = check(lambda x: model(x).sum(), image)
+    assert report.verdict == "correct"
+    assert "on kinks were sampled" in said(report)
+
+
 def test_a_large_model_is_covered_in_few_runs():
     model, runs = nn.MLP([784, 128, 10]), []
     x, y = rng.random((8, 784)), rng.integers(0, 10, 8)

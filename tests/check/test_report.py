@@ -36,9 +36,8 @@ def test_pytest_shows_the_report_and_none_of_our_frames(tmp_path):
     )
     command = [sys.executable, "-m", "pytest", "-q"]
     environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    output = subprocess.run(
-        command, cwd=tmp_path, env=environment, capture_output=True, text=True
-    ).stdout
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    output = done.stdout
     assert "2 failed" in output
     assert "the sign is flipped" in output
     assert "tinygrad_nn/check" not in output.replace("\\", "/")

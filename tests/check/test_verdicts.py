@@ -38,6 +38,7 @@ def add(a, b):
 MISTAKES = {
     "sign": (np.cos, lambda g, z: g * np.sin(z), x),
     "sign, tiny": (lambda z: 1e-8 * np.sin(z), lambda g, z: -1e-8 * g * np.cos(z), x),
+    "sign, one branch": (np.abs, lambda g, z: g, x),
     "sign, one number": (np.cos, lambda g, z: g * np.sin(z), 0.7),
     "scale, no 1/n": (lambda z: np.mean(z**2), lambda g, z: g * 2 * z, x),
     "scale, 0.05%": (np.exp, lambda g, z: 1.0005 * g * np.exp(z), x),
@@ -53,6 +54,8 @@ MISTAKES = {
     "missing_upstream": (sigmoid, lambda g, z: sigmoid(z) * (1 - sigmoid(z)), x),
     "missing_upstream, loss": (lambda z: np.sum(z**2), lambda g, z: 2 * z, x),
     "missing_upstream, large": (np.sin, lambda g, z: np.cos(z), rng.normal(size=5000)),
+    "missing_upstream, one term": (lambda z: z + np.sin(z), lambda g, z: g + np.cos(z), x),
+    "nonlinear": (relu, lambda g, z: relu(g) * (z > 0), x),
     "overwrite": (lambda a: a[rows], overwrite, A),
     "overwrite, large": (lambda a: a[rows], overwrite, rng.normal(size=(50, 40))),
     "zero": (lambda z: 1e-6 * z**2, lambda g, z: np.zeros_like(z), x),
@@ -66,7 +69,7 @@ MISTAKES = {
     "shape": (np.sum, lambda g, z: g, x),
     "unknown": (np.tanh, lambda g, z: g * (1 - np.tanh(z)), x),
     "diagonal": (softmax, lambda g, z: g * softmax(z) * (1 - softmax(z)), A),
-    "unknown, one number": (np.sin, lambda g, z: g * np.cos(z) + 0.1, 0.7),
+    "unknown, one number": (np.sin, lambda g, z: g * (np.cos(z) + 0.1), 0.7),
 }
 
 
@@ -117,6 +120,22 @@ def test_a_tiny_wrong_element_beside_large_right_ones(size, error):
     z = np.linspace(-1, 1, size)
     report = check(lambda z: k * np.sin(z), lambda g, z: g * k * spoil * np.cos(z), z)
     assert [finding.index for finding in report.findings] == [(2,)]
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize(
+    "misuse", [abs, relu, lambda g: np.clip(g, -1, 1), lambda g: g * rng.random(3)]
+)
+def test_backward_must_be_linear_in_the_incoming_gradient(misuse, place):
+    z = 2 * np.eye(3)[place] - 1
+    assert check(relu, lambda g, z: misuse(g) * (z > 0), z).verdict == "wrong"
+
+
+def test_a_gradient_that_fades_away_passes_with_a_note():
+    k = 0.1 ** np.arange(30)
+    report = check(lambda z: np.sin(z) @ k, lambda g, z: g * k * np.cos(z), np.linspace(-1, 1, 30))
+    assert report.verdict == "correct"
+    assert "only that the gradient is tiny" in said(report)
 
 
 def test_a_tiny_wrong_output_beside_a_large_right_one():
@@ -171,6 +190,13 @@ UNDECIDED = {
         x,
     ),
     "no measurable slope": (np.sqrt, lambda g, z: g / 2 / np.sqrt(z), np.array([0.0, 1.0])),
+    "lost in rounding, one term": (
+        lambda z: np.sin(z) @ [1e12, 1e-8],
+        lambda g, z: g * np.cos(z) * [1e12, -1e-8],
+        x[:2],
+    ),
+    "no measurable slope, at a jump": (np.sign, lambda g, z: 0 * g, np.array([0.0, 1.0])),
+    "staircase": (np.round, lambda g, z: g, 3 * x),
     "nothing to check": (np.square, lambda g, z: 2 * g * z, np.arange(3)),
     "no gradient to check": (np.square, lambda g, z: (None,), x),
 }

@@ -122,6 +122,8 @@ class _Case:
             yield Diagnosis(
                 "mask", "it should be 0 at the wrong elements: a missing mask, such as (x > 0)?"
             )
+        if self.fits(np.where(bad, -found, found)):
+            yield Diagnosis("sign", "the sign is flipped at the wrong elements: in one branch?")
         if not found[bad].any():
             yield Diagnosis(
                 "zero", "it is 0 at the wrong elements: a mask or an index that leaves them out?"

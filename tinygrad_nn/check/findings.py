@@ -105,6 +105,12 @@ def _diagnose(judge: Judge, survey: Survey) -> Diagnosis:
     first = diagnose(
         claim, right, name=x.name, tolerance=tolerance, sizes=sizes, local=local, terms=terms
     )
+    if x in problem.nonlinear and first.cause != "missing_upstream" and not judge.claims_zero(x):
+        if problem.claims_at(problem.values, 0 * problem.weights)[x].any():
+            text = "a part of it is not multiplied by the incoming gradient."
+            return Diagnosis("missing_upstream", text)
+        text = "it is not proportional to the incoming gradient. Is that clipped or rectified?"
+        return Diagnosis("nonlinear", text)
     if first.cause in ("unknown", "order") and (abs(right) > 10 * tolerance).any():
         for repaired, diagnosis in _repairs(problem, x):
             if (abs(repaired - right.ravel()) <= tolerance.ravel())[

@@ -127,7 +127,8 @@ class Judge:
         slope, error = slopes.best
         if not np.isfinite(claim):
             is_finite = error < max(abs(slope), SHARP)
-            return Measurement(line, claim, slope, error if is_finite else np.inf, is_finite)
+            error = error if is_finite else np.inf
+            return Measurement(line, claim, slope, error, wrong=is_finite, kink=slopes.kink)
         slack = self._slack(line, claim) if slopes.refutes(claim) else 0.0
         if not slopes.refutes(claim, slack):
             return _accepted(line, claim, slopes, slack)

@@ -16,9 +16,6 @@ from tinygrad_nn.ops.op import Array
 _SPLIT = 0.447  # where to cut an interval: off centre, or a regular staircase could look straight
 
 
-_ELSEWHERE = ((0.3, 0), (0.01, 0), (1, 30), (1, -30))  # factors and shifts for the inputs
-
-
 def forward_noise(line: Line, ladder: Sequence[Rung]) -> float:
     """Find the height of the stairs that rounding makes of the function.
 
@@ -79,23 +76,24 @@ def backward_noise(problem: Problem) -> dict[Variable, Array]:
     `1 - sigmoid(30)` is right in only three digits, and that is no mistake in the calculus.
     """
     claims = problem.claims_at(problem.values)
-    weights = problem.weights
+    weights, way = problem.weights, problem.random_way()
     # Backward is linear in the incoming gradient, so scaling that changes only the rounding.
     scaled = [(k, problem.claims_at(problem.values, k * weights)) for k in (1 + 7e-7, 1 - 4e-7)]
     wobbles = {x: np.fmax(*(abs(g[x] / k - claims[x]) for k, g in scaled)) for x in claims}
     largest = {x: np.fmax.reduce(abs(g[np.isfinite(g)]), initial=0.0) for x, g in claims.items()}
 
     # Over the first few ulps, rounding keeps jittering. A kink would jump once and stay.
-    near = [problem.claims_at(problem.nudged(k * EPSILON)) for k in (2, 5, 9, 14)]
+    near = [problem.claims_at(problem.nudged(k * EPSILON, way)) for k in (2, 5, 9, 14)]
     size = max(abs(weights).max(), *largest.values())
     for x in claims:
+        wobbles[x][wobbles[x] > max(1e-4 * largest[x], 1e-9 * size)] = 0.0  # no mere rounding
         jitter = np.ptp([each[x] for each in near], axis=0)
         wobbles[x] = np.fmax(wobbles[x], np.where(jitter <= 1e-9 * size, jitter, 0.0))
 
     # An exact gradient moves by a hair when the inputs do. A rounded one waits, then jumps.
     jumps = {x: np.zeros(x.value.size) for x in claims}
     for distance in np.geomspace(1e-15, 0.1, 18):
-        for x, moved in problem.claims_at(problem.nudged(distance)).items():
+        for x, moved in problem.claims_at(problem.nudged(distance, way)).items():
             jumps[x] = np.where(jumps[x] > 0, jumps[x], abs(moved - claims[x]))
             ulps = 64 * EPSILON * abs(weights).max() * (distance < 0.01)
             is_small = jumps[x] <= max(3e-6 * largest[x], ulps)
@@ -103,10 +101,8 @@ def backward_noise(problem: Problem) -> dict[Variable, Array]:
 
     # Saturation rounds a tiny gradient to exactly 0. Unlike a forgotten one, that zero is gone
     # when the inputs are less extreme.
-    points = [[k * value + shift for value in problem.values] for k, shift in _ELSEWHERE]
-    elsewhere = [problem.claims_at([*map(np.asarray, point)]) for point in points]
     for x, claim in claims.items():
         wobbles[x] = np.nan_to_num(wobbles[x], posinf=0.0)
-        saturated = (claim == 0) & np.any([abs(each[x]) > 0 for each in elsewhere], axis=0)
+        saturated = (claim == 0) & (problem.claims_elsewhere[x] > 0)
         wobbles[x][saturated] = max(EPSILON * largest[x], wobbles[x].max(initial=0.0))
     return {x: 8 * wobble for x, wobble in wobbles.items()}

@@ -12,6 +12,9 @@ __tracebackhide__ = True
 
 EPSILON = float(np.finfo(float).eps)
 
+OTHER_WEIGHT = -1.7  # of the other sign and size than 1
+_ELSEWHERE = ((0.3, 0), (0.01, 0), (1, 30), (1, -30))  # factors and shifts for the inputs
+
 Forward = Callable[[Sequence[Array]], list[Array]]
 """From the variables' values to the outputs. It must not write into the values."""
 
@@ -74,7 +77,9 @@ class Problem:
         self.shapes = [y.shape for y in outputs]
         self.output = flatten(outputs)
         self.precision = flatten([np.full(y.size, _precision(y.dtype)) for y in outputs])
-        self._weights = weights
+        # For a loss the weight is 1, so that the report shows familiar numbers.
+        drawn = np.ones(1) if self.output.size == 1 else 2 * self.random(self.output.size)
+        self.weights: Array = drawn if weights is None else weights
 
     def random(self, size: int) -> Array:
         """Draw numbers of either sign. None is near 0, where it would hide what it multiplies."""
@@ -82,22 +87,20 @@ class Problem:
         return draws + np.copysign(0.5, draws)
 
     @cached_property
-    def weights(self) -> Array:
-        """The incoming gradient, flattened."""
-        if self._weights is not None:
-            return self._weights
-        if self.output.size != 1:
-            return 2 * self.random(self.output.size)
-        # For a loss it is 1, so that the report shows familiar numbers, unless 1 hides a bug.
-        one, other = np.ones(1), np.full(1, -1.7)
-        scaled = [*zip(self.pull(one), self.pull(other), strict=True)]
-        scales = all(a is None or norm(b - other * a) <= 1e-5 * norm(a) for a, b in scaled)
-        return one if scales else other
-
-    @cached_property
     def claims(self) -> dict[Variable, Array]:
         """The gradients to be checked. None stands for one that backward does not give."""
         return dict(zip(self.variables, self.pull(self.weights), strict=True))
+
+    @cached_property
+    def nonlinear(self) -> set[Variable]:
+        """The variables whose claim does not scale with the incoming gradient, as it must."""
+        scaled = self.claims_at(self.values, OTHER_WEIGHT * self.weights)
+        claims = {
+            x: g.ravel()
+            for x, g in self.claims.items()
+            if np.size(g) == x.value.size and g is not None
+        }
+        return {x for x, g in claims.items() if norm(scaled[x] - OTHER_WEIGHT * g) > 1e-5 * norm(g)}
 
     def weighted(self, weights: Array) -> "Problem":
         """Pose the same problem for another incoming gradient."""
@@ -137,22 +140,25 @@ class Problem:
             for x, g in zip(self.variables, found, strict=True)
         }
 
-    def nudged(self, distance: float) -> list[Array]:
-        """Move every element by a fraction of its size, always in the same random direction."""
-        return [
-            np.asarray(x + distance * way)
-            for x, way in zip(self.values, self._direction, strict=True)
-        ]
-
-    @cached_property
-    def _direction(self) -> list[Array]:
+    def random_way(self) -> list[Array]:
+        """Draw a direction that moves each element in proportion to its size."""
         sizes = [
             np.where(x.value, x.value, x.scales.reshape(x.value.shape)) for x in self.variables
         ]
         return [
-            np.nan_to_num(s, posinf=0, neginf=0) * self.random(s.size).reshape(s.shape)
-            for s in sizes
+            np.where(np.isfinite(s), s, 0) * self.random(s.size).reshape(s.shape) for s in sizes
         ]
+
+    def nudged(self, distance: float, way: Sequence[Array]) -> list[Array]:
+        """Get the values at some distance along a direction."""
+        return [np.asarray(x + distance * dx) for x, dx in zip(self.values, way, strict=True)]
+
+    @cached_property
+    def claims_elsewhere(self) -> dict[Variable, Array]:
+        """The size that each claim reaches at a few distant points, where saturation may end."""
+        points = [[np.asarray(k * x + shift) for x in self.values] for k, shift in _ELSEWHERE]
+        found = [self.claims_at(point) for point in points]
+        return {x: np.fmax.reduce([abs(each[x]) for each in found]) for x in self.variables}
 
     def repeats(self, times: int) -> bool:
         """Tell whether forward gives the same result again, up to the order of a sum."""

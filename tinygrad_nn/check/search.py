@@ -11,11 +11,12 @@ import numpy as np
 
 from tinygrad_nn.check.judge import Judge, Measurement
 from tinygrad_nn.check.line import Line
-from tinygrad_nn.check.problem import Variable
+from tinygrad_nn.check.problem import Variable, norm
 from tinygrad_nn.ops.op import Array
 
 _BUDGET = 4000  # evaluations for taking one variable's groups apart
 _KINK_SAMPLE = 24
+_KINK_PROBES = 12  # directions. Where many values tie, one direction shows only a few of them.
 _FEW = 2  # elements that are not worth a group
 
 
@@ -26,8 +27,20 @@ class Survey:
     variable: Variable
     elements: dict[int, Measurement] = field(default_factory=dict)
     groups: list[Measurement] = field(default_factory=list)  # that passed
-    doubts: list[Measurement] = field(default_factory=list)  # groups that were never settled
-    unsampled: int = 0  # elements on kinks, which no group can vouch for
+    doubts: list[Measurement] = field(
+        default_factory=list
+    )  # groups never settled, and slopes never seen
+    on_kinks: set[int] = field(default_factory=set)  # no group can vouch for these
+
+    @property
+    def unsampled(self) -> int:
+        """The number of elements on kinks that went unchecked."""
+        return len(self.on_kinks - self.elements.keys())
+
+    @property
+    def faint(self) -> list[Measurement]:
+        """The measurements of gradients that are smaller than the error."""
+        return [x for x in self.measurements if x.error > abs(x.claim) > 0 and not x.kink]
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -65,8 +78,35 @@ def survey(judge: Judge, variable: Variable, *, one_by_one: bool) -> Survey:
     found = Survey(variable)
     if one_by_one:
         found.measure(judge, np.arange(variable.value.size))
-        return found
+    else:
+        _survey_in_groups(judge, found)
+    if found.faint and not found.wrong and not found.is_flat:
+        found.doubts += _out_of_reach(judge, found)
+    return found
 
+
+def _out_of_reach(judge: Judge, found: Survey) -> list[Measurement]:
+    """Pick the faint gradients that nothing vouches for.
+
+    A gradient may be faint because it saturates, or at the end of a range whose rest was
+    confirmed. One that is on a scale of its own at any input is simply unchecked.
+    """
+    x, faint = found.variable, found.faint
+    effects, elements = judge.effects[x], np.concatenate([each.line.elements for each in faint])
+    others = np.delete(effects, elements)
+    if effects[elements].max() > 1e-4 * others[others > 0].min(initial=np.inf):
+        return []
+    reached, noise = judge.problem.claims_elsewhere[x], judge.noise[x]
+    return [
+        each
+        for each in faint
+        if norm(reached[each.line.elements] * each.line.direction) < each.error
+        and norm(noise[each.line.elements] * each.line.direction) < abs(each.claim)
+    ]
+
+
+def _survey_in_groups(judge: Judge, found: Survey) -> None:
+    variable = found.variable
     claim = judge.problem.claims[variable].ravel()
     movable = np.isfinite(variable.value.ravel())
     found.measure(judge, np.flatnonzero(movable & ~np.isfinite(claim))[:_KINK_SAMPLE])
@@ -88,7 +128,9 @@ def survey(judge: Judge, variable: Variable, *, one_by_one: bool) -> Survey:
             found.measure(judge, judge.problem.rng.choice(elements, 4))  # in case most are wrong
         if on_kinks[elements].any():
             pending.append(elements[~on_kinks[elements]])
-        elif spent > _BUDGET:
+        elif spent > _BUDGET and group.kink:
+            found.on_kinks.update(elements.tolist())
+        elif spent > _BUDGET or (found.unclear and not group.wrong):
             found.doubts.append(group)
         else:
             if group.wrong:
@@ -96,7 +138,6 @@ def survey(judge: Judge, variable: Variable, *, one_by_one: bool) -> Survey:
                 spent += found.measure(judge, [suspect])
                 elements = elements[elements != suspect]
             pending.extend(np.array_split(elements, 2))
-    return found
 
 
 def _alike(judge: Judge, variable: Variable, elements: Array) -> list[Array]:
@@ -134,13 +175,16 @@ def _sample_kinks(judge: Judge, found: Survey) -> Array:
     """
     problem, x = judge.problem, found.variable
     claim = problem.claims[x].ravel()
-    before, after, further = (
-        problem.claims_at(problem.nudged(t))[x] for t in (-1e-13, 1e-13, 2e-13)
-    )
-    jumps = abs(before - claim) + abs(after - claim)
-    on_kinks = ~(jumps <= 1e-4 * abs(claim) + 100 * abs(further - after) + judge.noise[x])
+    on_kinks, low, high = np.zeros(claim.size, bool), np.inf, -np.inf
+    for way in (problem.random_way() for _ in range(_KINK_PROBES)):
+        before, after, further = (
+            problem.claims_at(problem.nudged(t, way))[x] for t in (-1e-13, 1e-13, 2e-13)
+        )
+        jumps = abs(before - claim) + abs(after - claim)
+        on_kinks |= ~(jumps <= 1e-4 * abs(claim) + 100 * abs(further - after) + judge.noise[x])
+        low, high = np.fmin(low, np.fmin(before, after)), np.fmax(high, np.fmax(before, after))
     elements = problem.rng.permutation(np.flatnonzero(on_kinks))
-    outside = np.nan_to_num(np.maximum((claim - before) * (claim - after), 0))[elements]
+    outside = np.maximum(np.maximum(low - claim, claim - high), 0)[elements]
     found.measure(judge, elements[np.argsort(-outside, kind="stable")[:_KINK_SAMPLE]])
-    found.unsampled = max(0, len(elements) - _KINK_SAMPLE)
+    found.on_kinks.update(elements.tolist())
     return on_kinks

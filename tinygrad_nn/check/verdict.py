@@ -8,10 +8,10 @@ import numpy as np
 from tinygrad_nn.check import wording
 from tinygrad_nn.check.findings import worst, wrong_shape, wrong_values
 from tinygrad_nn.check.judge import Judge
-from tinygrad_nn.check.levelling import levelled
 from tinygrad_nn.check.line import Line
 from tinygrad_nn.check.problem import Problem
 from tinygrad_nn.check.report import Curve, Finding, Report
+from tinygrad_nn.check.reweighting import second_opinions
 from tinygrad_nn.check.search import Survey, survey
 
 __tracebackhide__ = True  # pytest shows the user's frames, and not those of this module
@@ -28,13 +28,8 @@ def examine(problem: Problem, subject: str, *, trusts_kinks: bool = False) -> Re
     problem.pull(
         np.ones(problem.output.size)
     )  # if backward raises, let that be among hidden frames
-    judge = Judge(problem, trusts_kinks=trusts_kinks)
-    surveys = _surveys(judge, thorough=sum(x.size for x in problem.values) <= _ONE_BY_ONE)
-    findings = _findings(judge, surveys)
-    if not findings and (second := levelled(judge)):
-        again = _surveys(second, thorough=False)
-        if findings := _findings(second, again):
-            judge, surveys = second, again
+    thorough = sum(x.size for x in problem.values) <= _ONE_BY_ONE
+    judge, surveys, findings = _search(Judge(problem, trusts_kinks=trusts_kinks), thorough)
 
     unclear = [found for each in surveys if not each.wrong for found in each.unclear]
     # Randomness that is rare, such as light dropout, may have slipped through the first test.
@@ -60,10 +55,19 @@ def examine(problem: Problem, subject: str, *, trusts_kinks: bool = False) -> Re
 
 def quick_findings(problem: Problem) -> list[Finding]:
     """Look only for what is wrong, at the least cost."""
-    if _obstacle(problem):
-        return []
-    judge = Judge(problem)
-    return _findings(judge, _surveys(judge, thorough=False))
+    return [] if _obstacle(problem) else _search(Judge(problem), thorough=False)[2]
+
+
+def _search(judge: Judge, thorough: bool) -> tuple[Judge, list[Survey], list[Finding]]:
+    """Give the first pass that finds something wrong, or else the very first."""
+    surveys = _surveys(judge, thorough=thorough)
+    if findings := _findings(judge, surveys):
+        return judge, surveys, findings
+    for second in second_opinions(judge):
+        again = _surveys(second, thorough=False)
+        if findings := _findings(second, again):
+            return second, again, findings
+    return judge, surveys, []
 
 
 def _obstacle(problem: Problem) -> str:

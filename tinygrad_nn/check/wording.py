@@ -7,6 +7,7 @@ import numpy as np
 from tinygrad_nn.check.findings import plainly
 from tinygrad_nn.check.judge import Judge, Measurement
 from tinygrad_nn.check.search import Survey
+from tinygrad_nn.graph.display import counted
 
 RANDOM = (
     "The function is random: it gives different results for the same inputs, so it has no slope "
@@ -23,10 +24,6 @@ def listed(items: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def coverage(passed: Sequence[Survey]) -> list[str]:
     """Say which variables were checked, and how."""
 
@@ -40,8 +37,9 @@ def coverage(passed: Sequence[Survey]) -> list[str]:
         lines.append(f"Checked {names(alone)} against finite differences, element by element.")
     if grouped:
         count = sum(each.variable.value.size - each.unsampled for each in grouped)
-        along = _counted(sum(len(each.measurements) for each in grouped), "random direction")
-        lines.append(f"Checked {names(grouped)} along {along}, covering {count:,} elements.")
+        directions = sum(len(each.groups) for each in grouped)
+        how = f"along {counted(directions, 'random direction')}" if directions else "by a sample"
+        lines.append(f"Checked {names(grouped)} {how}, covering {count:,} elements.")
     return lines
 
 
@@ -60,11 +58,18 @@ def why_unclear(unclear: Sequence[Measurement]) -> str:
             "Try smaller inputs, remove large constants, or use float64 throughout."
         )
     where = f"{line.variable.label(line.elements[0])} = {line.start[0]:.6g}"
-    finest = line.ladder()[0]
-    if not np.isfinite(found.error) or finest.bend > 1e3 * finest.rounding:
+    finest, rounding = line.ladder()[0], line.rounding(everywhere=True)
+    expected = 1e3 * (rounding + abs(found.claim) * finest.step)
+    if not (abs(finest.left) <= expected < np.inf and abs(finest.right) <= expected):
         return (
             f"The function has no measurable slope at {where}: it jumps, is infinitely steep, or "
             "is undefined nearby. Choose another point."
+        )
+    if not (finest.left or finest.right) and found.error * line.reach > 1e10 * rounding:
+        return (
+            f"The function is a staircase near {where}: flat up close, where backward gives "
+            f"{found.claim:.3g}. Either that is wrong, or the signal is lost in rounding inside "
+            "the function."
         )
     return (
         f"The signal is lost in rounding for {names}. At {where}, backward gives "
@@ -82,10 +87,10 @@ def notes(judge: Judge, passed: Sequence[Survey]) -> list[str]:
             f"rounding limits this check. An error below {min(precision, 1) * 100:.1g}% of the "
             "largest gradient could pass."
         )
-    if faint := [x.line for x in steep if x.error > abs(x.claim) > 0 and not x.kink]:
-        count = _counted(sum(len(line.elements) for line in faint), "element")
+    if faint := [x.line for survey in passed if not survey.is_flat for x in survey.faint]:
+        count = counted(sum(len(line.elements) for line in faint), "element")
         names = listed(line.variable.name for line in faint)
-        found.append(f"{count} of {names} had a gradient too small to measure, as backward says.")
+        found.append(f"at {count} of {names}, we could confirm only that the gradient is tiny.")
     if skipped := [x.name for x, claim in judge.problem.claims.items() if claim is None]:
         found.append(f"backward gives None for {listed(skipped)}, so that was not checked.")
     return found
@@ -99,7 +104,7 @@ def _kinks(passed: Sequence[Survey]) -> list[str]:
         first, proviso = plainly(kinks[0])
         where = first.line.variable.label(first.line.elements[0])
         left, right = (0.0 if abs(side) <= first.error else side for side in first.kink or ())
-        others = f" So it is at {_counted(len(kinks) - 1, 'more kink')}." * (len(kinks) > 1)
+        others = f" So it is at {counted(len(kinks) - 1, 'more kink')}." * (len(kinks) > 1)
         found.append(
             f"{where} sits on a kink, with slope {left:.4g} on the left and {right:.4g} on the "
             f"right{proviso}. The gradient, {first.claim + 0.0:.4g}, is accepted there.{others}"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tinygrad_nn.graph.display import cells, log10_norm, number_text
+from tinygrad_nn.graph.display import cells, log10_norm, number_text, statistics
 
 
 @pytest.mark.parametrize(
@@ -28,3 +28,14 @@ def test_a_large_matrix_shows_its_corners():
 @pytest.mark.parametrize("exponent", [-300, 0, 300])
 def test_norms_neither_underflow_nor_overflow(exponent):
     assert log10_norm(np.array([6, 8]) * 10.0**exponent) == pytest.approx(exponent + 1)
+
+
+def test_a_large_number_does_not_turn_its_neighbours_into_0():
+    (row,) = cells(np.array([2981.3, 20.09, 0.368, -0.05]), 8, 8)
+    assert [cell.text for cell in row] == ["2981", "20.1", "0.37", "−0.05"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_mean_that_is_only_rounding_reads_0(dtype):
+    assert ("mean", "0") in statistics(np.array([0.1, 0.6, -0.7, 0.1, 0.2, -0.3], dtype))
+    assert ("mean", "1.0e−20") in statistics(np.full(3, 1e-20, dtype))

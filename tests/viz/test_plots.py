@@ -130,3 +130,8 @@ def test_tiny_and_zero_gradients_are_told_apart(ax):
 def test_wrong_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_each_column_of_a_dataframe_is_a_loss_curve():
+    frame = pytest.importorskip("pandas").DataFrame([[5.0, 4.0], [2.0, 3.0]])
+    assert [list(line.get_ydata()) for line in tn.plot_loss(frame).lines] == [[5, 2], [4, 3]]

@@ -45,19 +45,23 @@ def number_text(x: float, spec: str = ".4g") -> str:
     return (f"{digits}e{int(exponent)}" if exponent else digits).replace("-", "−")
 
 
-def number_format(values: Array, decimals: int = 2) -> str:
-    """Choose one format for the numbers of a table, so that their points line up."""
-    sizes = np.abs(np.asarray(values, float))
-    sizes = sizes[np.isfinite(sizes)]
-    largest = sizes.max(initial=0)
-    if largest < 1e6 and (sizes == sizes.round()).all():
-        return ".0f"
-    if not 1e-3 <= largest < 1e6:
-        return ".4g" if sizes.size == 1 and 1e-4 <= largest < 1 else ".1e"
-    if np.size(values) == 1:
-        return ".4g" if largest < 1e3 else ".0f"
-    magnitude = math.floor(math.log10(largest))
-    return f".{max(0, decimals - magnitude if magnitude > 0 else max(decimals, 1 - magnitude))}f"
+def _table_texts(values: list[float], decimals: int) -> list[str]:
+    """Write a table's numbers alike, except that a large one gives up some of its decimals."""
+    sizes = [abs(x) for x in values if math.isfinite(x)]
+    largest, is_alone = max(sizes, default=0), len(values) == 1
+
+    def spec(x: float) -> str:
+        if largest < 1e6 and all(size % 1 == 0 for size in sizes):
+            return ".0f"
+        if not (1e-4 if is_alone else 1e-3) <= largest < 1e6:
+            return ".1e"
+        if is_alone:
+            return ".4g" if largest < 1e3 else ".0f"
+        if largest < 1:
+            return f".{max(decimals, 1 - math.floor(math.log10(largest)))}f"
+        return f".{sum(abs(x) < 10**power for power in range(1, decimals + 1))}f"
+
+    return [number_text(x, spec(x)) for x in values]
 
 
 class Cell(NamedTuple):
@@ -81,12 +85,15 @@ def cells(array: Array, rows: int, columns: int, decimals: int = 2) -> list[list
     values = {
         (i, j): matrix[i, j].item() for i in down for j in across if i is not None and j is not None
     }
-    spec = number_format(list(values.values()), decimals) if matrix.dtype.kind == "f" else "d"
+    if matrix.dtype.kind == "f":
+        texts = dict(zip(values, _table_texts(list(values.values()), decimals), strict=True))
+    else:
+        texts = {place: number_text(x, "d") for place, x in values.items()}
 
     def cell(i: int | None, j: int | None) -> Cell:
         if i is None or j is None:
             return Cell("⋱" if i is j else "⋮" if i is None else "⋯", None)
-        return Cell(number_text(values[i, j], spec), float(values[i, j]))
+        return Cell(texts[i, j], float(values[i, j]))
 
     return [[cell(i, j) for j in across] for i in down]
 
@@ -119,6 +126,9 @@ def statistics(array: Array) -> list[tuple[str, str]]:
     if finite.size:
         with np.errstate(all="ignore"):
             measures = {"min": finite.min(), "mean": finite.mean(), "max": finite.max()}
+        rounding = 4 * np.finfo(np.result_type(array, np.float32)).eps * np.abs(finite).max()
+        if abs(measures["mean"]) < rounding:  # as for the gradient of a softmax, which sums to 0
+            measures["mean"] = 0
         found = [(label, _short(x)) for label, x in measures.items()]
     counts = {"NaN": np.isnan(values).sum(), "infinite": np.isinf(values).sum()}
     return found + [(label, f"{n:,}") for label, n in counts.items() if n]

@@ -30,7 +30,12 @@ class Captions:
         """Say what a block is: an op, a module, a parameter or data."""
         if block.scope:
             return f"module of {counted(len(block.copies[-1]), 'op')}"
-        return block.face.op.name if block.face.op else block.face.role
+        face = block.face
+        if face.op:
+            return face.op.name
+        # A formula may write the path 0.weight otherwise, but the path is what finds it.
+        is_respelled = face.name == face.given_name and face.name[0].isdigit()
+        return face.name if is_respelled and display_name(face) != face.name else face.role
 
     def has_gradient(self, entry: Entry) -> bool:
         """Tell whether there is a gradient worth showing, which ∂L/∂L = 1 is not."""

@@ -13,7 +13,7 @@ from tinygrad_nn.ops.op import Array
 from tinygrad_nn.viz.alerts import Alert
 from tinygrad_nn.viz.captions import Captions
 from tinygrad_nn.viz.markup import FONT_SIZE, INVISIBLE, blanked, cell, table, text
-from tinygrad_nn.viz.numbers import numbers_table
+from tinygrad_nn.viz.numbers import Room, numbers_table
 from tinygrad_nn.viz.themes import Theme, mix
 
 Detail = Literal["shapes", "values", "gradients", "formulas", "backward"]
@@ -35,9 +35,13 @@ class Cards:
     captions: Captions
     theme: Theme
     detail: Detail
-    corners: bool  # whether there is room for a few numbers of each large array
+    room: Room
     blank_values: Container[int] = ()
     blank_gradients: Container[int] = ()
+
+    @property
+    def _line_length(self) -> int:
+        return 18 if self.room in ("tight", "least") else 32
 
     def card(self, block: Block, alerts: list[Alert], border: str) -> str:
         """Make the card: a header, any remarks, the value and the gradient."""
@@ -64,7 +68,8 @@ class Cards:
 
     def _header(self, block: Block) -> str:
         ink, colour = self.theme.header_ink, getattr(self.theme, block.face.role)
-        title = text(self.captions.title(block), ink, bold=True, size=FONT_SIZE + 1, length=30)
+        words = self.captions.title(block)
+        title = text(words, ink, bold=True, size=FONT_SIZE + 1, length=self._line_length)
         rows: list[str | list[str]] = [cell(title, colspan=3)]
         if block.kind != "summary":
             faint = mix(ink, colour, 0.12)
@@ -83,7 +88,7 @@ class Cards:
             message = text(f"⚠ {alert.message}", colours[0], length=30)
             yield cell(message, part="alert", bgcolor=colours[1], cellpadding=4)
         for remark in _what_is_hidden(block):
-            yield cell(text(remark, ink or theme.muted, length=30), cellpadding=3)
+            yield cell(text(remark, ink or theme.muted, length=self._line_length), cellpadding=3)
 
     def _parameters(self, block: Block) -> Iterator[str]:
         """List a closed module's weights, each with the size of its gradient."""
@@ -113,12 +118,14 @@ class Cards:
 
     def _band(self, entry: Entry, blank: bool) -> str:
         words = self.captions.gradient(entry, with_formula=includes(self.detail, "formulas"))
-        line = (blanked if blank else text)(words, self.theme.gradient_ink, length=34)
+        line = (blanked if blank else text)(
+            words, self.theme.gradient_ink, length=self._line_length
+        )
         return cell(line, part="formula", bgcolor=self.theme.gradient_band, cellpadding=4)
 
     def _array(self, array: Array, part: str, blank: bool) -> str:
         content = numbers_table(
-            array, self.theme, is_gradient=part == "gradient", corners=self.corners, blank=blank
+            array, self.theme, is_gradient=part == "gradient", room=self.room, blank=blank
         )
         return cell(content, part=part, cellpadding=4)
 

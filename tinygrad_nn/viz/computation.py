@@ -71,6 +71,8 @@ def _check_outputs(outputs: Sequence[object]) -> None:
             fix = "Pass a list of its values."
         elif isinstance(output, str):
             fix = "To write a file, use draw(loss).save(path). Options go by keyword."
+        elif type(output).__name__ == "Tensor":
+            fix = f"This one is from {type(output).__module__}; only a tn.Tensor can be drawn."
         else:
             fix = "Only a Tensor has a graph: start from tn.Tensor(array), and leave out .item()."
         raise TypeError(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Container
 from dataclasses import replace
+from numbers import Integral
 
 import graphviz
 
@@ -14,14 +15,16 @@ from tinygrad_nn.viz.captions import Captions
 from tinygrad_nn.viz.cards import DETAILS, Cards, Detail, includes
 from tinygrad_nn.viz.diagram import Diagram, new_graph
 from tinygrad_nn.viz.fitting import (
+    FRAME_MARGIN,
+    NODE_GAP,
     Direction,
+    Sizes,
     Style,
-    fitting_detail,
-    fitting_direction,
-    has_room_for_corners,
+    fitting_layout,
     total_edge_length,
 )
-from tinygrad_nn.viz.markup import cell, table, text
+from tinygrad_nn.viz.markup import cell, estimated_size, table, text
+from tinygrad_nn.viz.numbers import Room
 from tinygrad_nn.viz.themes import Theme, ThemeName, faded, one_of, theme_named
 
 # Graphviz takes minutes over a tangle much larger than this.
@@ -48,7 +51,7 @@ class Drawing:
     ) -> None:
         one_of("detail", detail, (*DETAILS, None))
         one_of("direction", direction, ("LR", "TB", "RL", "BT", None))
-        if depth is not None and (not isinstance(depth, int) or depth < 0):
+        if depth is not None and (not isinstance(depth, Integral) or depth < 0):
             raise ValueError(f"depth counts the levels of modules to open, from 0; got {depth!r}")
         self.graph, self.style = graph, one_of("style", style, ("cards", "plain"))
         self.outline = outline(graph, depth=depth, fold=fold)
@@ -59,15 +62,25 @@ class Drawing:
                 f"{_MOST_BLOCKS} nodes, and fewer in a tangle. Leave out fold=False."
             )
         self.card_of = self.outline.block_of
-        self.detail = detail or fitting_detail(self.outline)
         self._detail_was_chosen = detail is not None
-        self.direction = direction or fitting_direction(self.outline, self.detail, style)
         self._captions = Captions(graph)
         self._alerts: dict[int, list[Alert]] = defaultdict(list)
         for alert in alerts(graph):
             earlier = self._alerts[self.card_of[alert.entry.index]]
             if all(each.is_error != alert.is_error for each in earlier):
                 earlier.append(alert)
+        drawn = "shapes" if style == "plain" else detail
+        self._layout = fitting_layout(self.outline, drawn, direction, self._sizes)
+        self.detail, self.direction = detail or self._layout.detail, self._layout.direction
+
+    def _sizes(self, detail: Detail, room: Room) -> Sizes:
+        cards = Cards(self._captions, theme_named("light"), detail, room)
+        nodes = (self._node(n, cards, is_lit=False) for n in range(len(self.outline.blocks)))
+        across, down = (
+            (1.65, 1.5) if self.style == "plain" else (1, 1)
+        )  # an ellipse goes around the text
+        sizes = (estimated_size(node["label"][1:-1]) for node in nodes)
+        return [(across * width, down * height) for width, height in sizes]
 
     def diagram(
         self,
@@ -81,11 +94,10 @@ class Drawing:
     ) -> Diagram:
         """Draw it. Entries are given by index, and edges as (operand, result). Nothing moves."""
         colours, blocks = theme_named(theme), self.outline.blocks
-        corners = has_room_for_corners(self.outline)
-        cards = Cards(self._captions, colours, self.detail, corners, blank_values, blank_gradients)
-        dot = new_graph(
-            colours, rankdir=self.direction, nodesep="0.25", ranksep="0.4", newrank="true"
-        )
+        room = self._layout.room
+        cards = Cards(self._captions, colours, self.detail, room, blank_values, blank_gradients)
+        gaps = {"nodesep": f"{NODE_GAP / 72:.2f}", "ranksep": f"{self._layout.rank_gap / 72:.2f}"}
+        dot = new_graph(colours, rankdir=self.direction, newrank="true", **gaps)
         if not self.outline.fits(60):
             dot.attr(splines="line", nslimit="2", mclimit="0.2")
         if notes := [cell(text(note, colours.muted, length=90)) for note in self._footnotes()]:
@@ -97,7 +109,10 @@ class Drawing:
             self._node(n, cards if n in lit_cards else rest, is_lit=n in lit_cards)
             for n in range(len(blocks))
         ]
-        self._add_nodes(dot, dict(enumerate(nodes)), 0, colours)
+        # Graphviz keeps a cluster compact, but would let the rest drift into a staircase.
+        with dot.subgraph(name="all" if room == "ample" else "cluster_all") as everything:
+            everything.attr(label="", style="invis", margin="0")
+            self._add_nodes(everything, dict(enumerate(nodes)), 0, colours)
         lit_links = {(self.card_of.get(a), self.card_of.get(b)) for a, b in lit_edges}
         for link in self.outline.links:
             is_lit = link in lit_links
@@ -113,6 +128,7 @@ class Drawing:
         if any(frame.counts for block in blocks for frame in block.frames):
             notes[-1] += " A loop shows its last pass."
         hidden = ["the insides of modules"] * any(block.kind == "module" for block in blocks)
+        hidden += ["the frame around the model"] * self._layout.hides_a_frame
         if self.style == "cards" and not self._detail_was_chosen:
             if self.detail == "shapes":
                 hidden.append("numbers")
@@ -126,7 +142,7 @@ class Drawing:
         """Add nodes that share their first `level` frames."""
         framed: dict[Frame, dict[int, dict[str, str]]] = defaultdict(dict)
         for n, attributes in nodes.items():
-            frames = self.outline.blocks[n].frames
+            frames = self._layout.frames(n)
             if level < len(frames):
                 framed[frames[level]][n] = attributes
             else:
@@ -145,7 +161,7 @@ class Drawing:
                     color=theme.line if is_loop else theme.border,
                     penwidth="2" if is_loop else "1",
                     fillcolor=theme.page if level % 2 else theme.frame,
-                    margin="10",
+                    margin=str(FRAME_MARGIN),
                 )
                 self._add_nodes(cluster, members, level + 1, theme)
 
@@ -175,34 +191,23 @@ class Drawing:
         look = {"class": f"edge-{source}-{target}{' lit' if is_lit else ''}"}
         if is_lit:
             look |= {"color": theme.lit, "penwidth": "3"}
-        if self.detail != "shapes" and self.style == "cards" and self._needs_room(source, target):
-            look["minlen"] = "2"
-        # Laying a loop's return out as an edge that leads forwards keeps the body in order.
-        returns = source >= target
-        if returns:
-            ends = ends[::-1]
-            look |= {
-                "label": f"<{text(' next pass ', theme.muted)}>",
-                "dir": "back",
-                "weight": "0",
-                "style": "dashed",
-            }
-        dot.edge(*ends, **look)
+        # Graphviz gets an edge that leads against the ranks the other way round, with its arrow
+        # at the tail. That keeps a loop's body in order, and makes a long chain turn.
+        is_reversed = source >= target
+        if is_reversed:
+            label = text(" next pass ", theme.muted)
+            look |= {"label": f"<{label}>", "weight": "0", "style": "dashed"}
+        span = self._layout.least_span(source, target)
+        if self._layout.strips > 1:
+            step = self._layout.ranks[target] - self._layout.ranks[source]
+            is_reversed, span = step < 0, abs(step)
+        pinned = {"minlen": str(span)} if span != 1 else {}
+        if is_reversed:
+            ends, look["dir"] = ends[::-1], "back"
+        dot.edge(*ends, **look, **pinned)
         if includes(self.detail, "backward") and self._passes_gradient(source, target):
-            look = {"class": f"back-{source}-{target}", "color": theme.negative}
-            dot.edge(*ends, dir="forward" if returns else "back", style="dashed", **look)
-
-    def _needs_room(self, source: int, target: int) -> bool:
-        """A model's input and target go before and after its frame, not above and below it."""
-        start, end = self.outline.blocks[source], self.outline.blocks[target]
-        if end.frames and end.frames[0].scope:
-            return not start.frames and start.face.role == "data"
-        if start.frames and start.frames[0].scope and not end.frames:
-            return any(
-                x.role != "number" and x.grad is None and x.node.scope is None
-                for x in end.face.inputs
-            )
-        return False
+            look = {"class": f"back-{source}-{target}", "color": theme.negative, **pinned}
+            dot.edge(*ends, dir="forward" if is_reversed else "back", style="dashed", **look)
 
     def _passes_gradient(self, source: int, target: int) -> bool:
         return any(

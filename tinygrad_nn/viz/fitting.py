@@ -1,82 +1,162 @@
-"""Choose how much to show, and in which direction, so that a diagram suits a slide.
+"""Choose how much to show, and in which direction, so that a diagram fits a slide.
 
 Sizes are estimated rather than measured, so the DOT does not depend on the installed fonts.
 """
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import product
 from typing import Literal
 
-from tinygrad_nn.graph.outline import Block, Outline
+from tinygrad_nn.graph.outline import Block, Frame, Outline
 from tinygrad_nn.viz.cards import Detail
-from tinygrad_nn.viz.numbers import fits
+from tinygrad_nn.viz.numbers import Room
 
 Direction = Literal["LR", "TB", "RL", "BT"]
 Style = Literal["cards", "plain"]
+Sizes = Sequence[tuple[float, float]]  # the width and height of each block
 
-_WIDTH, _HEIGHT = 2200, 1250  # a slide of 1920×1080 pixels, with text shrunk a little
-_ALWAYS_IN_FULL = 16  # cards
+NODE_GAP, FRAME_MARGIN = 18, 10
+_FRAME_TITLE = 26
+_WIDTH, _HEIGHT = 1890, 1005  # of 1920×1080 pixels, less the footnote and an allowance for error
 
 
-def fitting_detail(outline: Outline) -> Detail:
-    """Choose the richest level that stays readable."""
-    count = len(outline.blocks)
-    is_whole = count == len(outline.block_of)
-    if count > _ALWAYS_IN_FULL or not is_whole:
-        sizes = [[*map(_size_with_numbers, column)] for column in _columns(outline)]
-        width = sum(max(w for w, _ in column) for column in sizes)
-        height = max(sum(h for _, h in column) for column in sizes)
-        if width > _WIDTH or height > _HEIGHT:
-            return "shapes"
+@dataclass(frozen=True)
+class Layout:
+    """One way to draw an outline. A rank is a column, or a row if the graph runs downwards."""
+
+    outline: Outline
+    detail: Detail
+    room: Room
+    direction: Direction = "LR"
+    is_packed: bool = False  # with smaller gaps, and no frame around the only model
+    strips: int = 1  # a long chain winds back and forth in several
+
+    @property
+    def rank_gap(self) -> int:
+        """The pixels between two ranks."""
+        return 20 if self.is_packed else 29
+
+    @cached_property
+    def hides_a_frame(self) -> bool:
+        """Whether the outermost frame is left out."""
+        outermost = {frame for block in self.outline.blocks for frame in block.frames[:1]}
+        return self.is_packed and len(outermost) == 1 and outermost.pop().scope is not None
+
+    def frames(self, n: int) -> tuple[Frame, ...]:
+        """List the frames that are drawn around a block, outermost first."""
+        return self.outline.blocks[n].frames[self.hides_a_frame :]
+
+    def least_span(self, source: int, target: int) -> int:
+        """Count the ranks that an edge must advance."""
+        ends = self.outline.blocks[source], self.outline.blocks[target]
+        return 2 if self.detail != "shapes" and not self.is_packed and _needs_room(*ends) else 1
+
+    @cached_property
+    def ranks(self) -> list[int]:
+        """Put each block just before its earliest user, much as Graphviz will."""
+        from_end = [0] * len(self.outline.blocks)
+        for a, b in reversed(self.outline.links):
+            if a < b:
+                from_end[a] = max(from_end[a], from_end[b] + self.least_span(a, b))
+        count = max(from_end) + 1
+        length = math.ceil(count / self.strips)
+        places = (divmod(count - 1 - each, length) for each in from_end)
+        return [length - 1 - place if strip % 2 else place for strip, place in places]
+
+
+def _needs_room(start: Block, end: Block) -> bool:
+    """Inputs go before a frame and a model's target after it, not above and below it."""
+    if end.frames:
+        return not start.frames and not start.face.inputs
+    if start.frames and start.frames[0].scope:
+        return any(
+            x.role != "number" and x.grad is None and x.node.scope is None for x in end.face.inputs
+        )
+    return False
+
+
+def fitting_layout(
+    outline: Outline,
+    detail: Detail | None,
+    direction: Direction | None,
+    sizes: Callable[[Detail, Room], Sizes],
+) -> Layout:
+    """Choose the richest layout that fits, or else the one that comes nearest."""
+    sizes, excesses = cache(sizes), {}
+    # Frames would not survive the turns.
+    may_turn = direction is None and not any(block.frames for block in outline.blocks)
+    for layout in _layouts(outline, detail, may_turn):
+        width, height = _extent(layout, sizes(layout.detail, layout.room))
+        excesses[layout] = max(width / _WIDTH, height / _HEIGHT)
+        if excesses[layout] <= 1:
+            break
+    best = min(excesses, key=excesses.__getitem__)
+    return replace(best, direction=direction or best.direction)
+
+
+def _layouts(outline: Outline, chosen: Detail | None, may_turn: bool) -> Iterator[Layout]:
+    """List the layouts from the best to the smallest. A detail that was chosen is kept."""
+    is_whole = len(outline.blocks) == len(outline.block_of)
     # The formulas of a folded graph would speak of tensors that are not in the picture.
-    return "formulas" if is_whole or count <= 4 else "gradients"
-
-
-def fitting_direction(outline: Outline, detail: Detail, style: Style) -> Direction:
-    """Go left to right, unless that makes a long thin strip of low nodes."""
-    if style == "cards" and detail != "shapes":
-        return "LR"
-    columns = _columns(outline)
-    length, breadth = len(columns), max(map(len, columns))
-    node_width = 230 if style == "cards" else 135
-
-    def excess(across: int, down: int) -> float:
-        return max(1, across * node_width / _WIDTH, down * 80 / _HEIGHT)
-
-    return "LR" if excess(length, breadth) <= excess(breadth, length) else "TB"
-
-
-def has_room_for_corners(outline: Outline) -> bool:
-    """Tell whether large arrays can show a few of their numbers as well as statistics."""
-    is_small = len(outline.block_of) <= 10
-    return is_small and all(len(column) <= 2 for column in _columns(outline))
+    richest = chosen or ("formulas" if is_whole or len(outline.blocks) <= 4 else "gradients")
+    if richest != "shapes":
+        if len(outline.block_of) <= 10:
+            yield Layout(outline, richest, "ample")
+        yield Layout(outline, richest, "enough")
+        details: list[Detail] = [richest] if chosen else [richest, "gradients"]
+        rooms: list[Room] = ["tight"] if chosen else ["tight", "least"]
+        for room, detail in product(rooms, details):
+            yield from (Layout(outline, detail, room, is_packed=packed) for packed in (False, True))
+            if may_turn:
+                yield from (Layout(outline, detail, room, strips=n) for n in (2, 3))
+        if chosen:
+            return
+    directions: list[Direction] = ["LR", "TB"]
+    for is_packed, direction in product((False, True), directions):
+        yield Layout(outline, "shapes", "enough", direction, is_packed)
+    yield Layout(outline, "shapes", "tight", is_packed=True)
+    if may_turn:
+        for strips, direction in product(range(2, 7), directions):
+            yield Layout(outline, "shapes", "enough", direction, strips=strips)
 
 
 def total_edge_length(outline: Outline) -> int:
-    """Count the columns that edges pass through, which is what makes a layout slow."""
-    places = _column_numbers(outline)
-    return sum(abs(places[source] - places[target]) for source, target in outline.links)
+    """Count the ranks that edges pass through, which is what makes a layout slow."""
+    rank = Layout(outline, "shapes", "enough").ranks
+    return sum(abs(rank[source] - rank[target]) for source, target in outline.links)
 
 
-def _column_numbers(outline: Outline) -> list[int]:
-    """Put each block just before its earliest user, much as Graphviz will. The last column is 0."""
-    from_end = [0] * len(outline.blocks)
-    for source, target in reversed(outline.links):
-        if source < target:
-            from_end[source] = max(from_end[source], from_end[target] + 1)
-    return from_end
+def _extent(layout: Layout, sizes: Sizes) -> tuple[float, float]:
+    """Estimate the picture's width and height."""
+    is_across = layout.direction == "LR"
+    lengths, breadths = zip(*(size if is_across else size[::-1] for size in sizes), strict=True)
+    outline, rank = layout.outline, layout.ranks
+    thickness: dict[int, float] = defaultdict(float)
+    for place, length in zip(rank, lengths, strict=True):
+        thickness[place] = max(thickness[place], length + layout.rank_gap)
+    frames = {frame for n in range(len(rank)) for frame in layout.frames(n)}
+    length = sum(thickness.values()) + len(frames) * (FRAME_MARGIN + _FRAME_TITLE * (not is_across))
+    length += 100 * is_across * any(source >= target for source, target in outline.links)
 
+    def breadth(members: Sequence[int], level: int) -> float:
+        """Stack up each rank. A frame is as broad in all of its ranks as in its broadest."""
+        stacks: dict[int, float] = defaultdict(float)
+        framed: dict[Frame, list[int]] = defaultdict(list)
+        for n in members:
+            if inner := layout.frames(n)[level:]:
+                framed[inner[0]].append(n)
+            else:
+                stacks[rank[n]] += breadths[n] + NODE_GAP
+        for inside in framed.values():
+            whole = breadth(inside, level + 1) + 2 * FRAME_MARGIN + _FRAME_TITLE * is_across
+            for place in range(min(rank[n] for n in inside), max(rank[n] for n in inside) + 1):
+                stacks[place] += whole
+        return max(stacks.values())
 
-def _columns(outline: Outline) -> list[list[Block]]:
-    columns = defaultdict(list)
-    for block, column in zip(outline.blocks, _column_numbers(outline), strict=True):
-        columns[column].append(block)
-    return list(columns.values())
-
-
-def _size_with_numbers(block: Block) -> tuple[int, int]:
-    face = block.face
-    columns = (1, *face.shape)[-1] or 1
-    rows, columns = (face.value.size // columns, columns) if fits(face.shape) else (2, 3)
-    table_height = 22 * rows + 10
-    height = 65 + table_height + (table_height + 25) * (face.grad is not None)
-    return (max(170, 60 * columns + 40), height) if block.kind == "tensor" else (290, height + 80)
+    passing = Counter(r for a, b in outline.links for r in range(*sorted((rank[a], rank[b]))))
+    across = breadth(range(len(rank)), 0) + NODE_GAP * max(passing.values(), default=0)
+    return (length, across) if is_across else (across, length)

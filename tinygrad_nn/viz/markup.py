@@ -3,7 +3,9 @@
 import html
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from xml.etree import ElementTree
 
 from tinygrad_nn.graph.display import Cell, printable
 from tinygrad_nn.viz.themes import Theme, mix
@@ -20,8 +22,11 @@ def escape(words: object) -> str:
 
 def wrapped(words: str, length: int) -> list[str]:
     """Break text into lines after spaces, losing none. Past eight lines, the rest is cut."""
-    pattern = rf"(?s).{{1,{length + 12}}}$|.{{{length // 2},{length}}} |.{{{length}}}"
-    lines = re.findall(pattern, words[: 2 * length * _MOST_LINES]) or [""]
+    shortest, longest = length // 3, max(length, 30)
+    the_rest = rf".{{1,{length + shortest}}}$"
+    to_equals, to_space = rf".{{{shortest - 1},{length}}}= ", rf".{{{shortest},{length}}} "
+    pattern = rf"(?s){the_rest}|{to_equals}|{to_space}|.{{{length},{longest}}}? |.{{1,{longest}}}"
+    lines = re.findall(pattern, words[: 2 * longest * _MOST_LINES]) or [""]
     return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]
 
 
@@ -56,6 +61,30 @@ def table(rows: Iterable[str | Sequence[str]], **attributes: object) -> str:
     content = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
     bare = dict.fromkeys(["border", "cellborder", "cellspacing", "cellpadding"], 0)
     return _tag("table", content, {**bare, **attributes})
+
+
+def estimated_size(label: str) -> tuple[float, float]:
+    """Estimate the width and height of a table, without asking which fonts are installed."""
+    return _size(ElementTree.fromstring(label))
+
+
+def _size(element: ElementTree.Element, padding: int = 0) -> tuple[float, float]:
+    if element.tag == "font":
+        size, lines = int(element.get("point-size", FONT_SIZE)), list(element.itertext())
+        letter = size * (0.55 if element.find("b") is None else 0.6)
+        return letter * max(map(_letters, lines), default=0), 1.2 * size * len(lines)
+    padding = int(element.get("cellpadding", padding))
+    if element.tag == "td":
+        width, height = _size(element[0]) if len(element) else (0, 0)
+        return max(width + 2 * padding, int(element.get("width", 0))), height + 2 * padding
+    gap, edge = int(element.get("cellspacing", 0)), 2 * int(element.get("border", 0))
+    rows = [[_size(each, padding) for each in row] for row in element]
+    width = max(sum(across + gap for across, _ in row) for row in rows)
+    return width + edge, sum(max(down for _, down in row) + gap for row in rows) + edge
+
+
+def _letters(line: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) == "W" else 1 for c in line)
 
 
 def shades(grid: list[list[Cell]], weakest: str, strongest: str) -> list[list[str | None]]:

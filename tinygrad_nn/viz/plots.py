@@ -83,7 +83,8 @@ def plot_loss(losses: Any, *, ax: "Axes | None" = None, log: bool | None = None)
     >>> ax = tn.plot_loss({"fast": [1.0, 0.4, 0.1], "slow": [1.0, 0.8, 0.7]})
     >>> ax.figure.savefig("loss.svg")
     """
-    runs = losses if isinstance(losses, Mapping) else {"": losses}
+    has_names = isinstance(losses, Mapping) or hasattr(losses, "columns")  # as a DataFrame does
+    runs = dict(losses) if has_names else {"": losses}
     curves = {
         f"{name} {part}".strip(): _curve(values)
         for name, run in runs.items()

@@ -61,6 +61,7 @@ _TIDYING = [
     (r'<g id="a_([a-z]+)"><a [^>]*>', r'<g class="\1">'),
     (r"</a>\n", ""),
     (r'<g id="[^"]*"', "<g"),
+    (r'<g class="cluster">\s*</g>\n', ""),
     (r'<svg width="(\d+)pt" height="(\d+)pt"\s', r'<svg width="\1" height="\2"'),
     (rf'<text [^>]*fill="{INVISIBLE}"[^>]*>[^<]*</text>\n', ""),
     (r'<polygon fill="none" stroke="none"[^>]*>\n', ""),

@@ -58,13 +58,12 @@ class Entry:
         self.break_even = math.inf if native else _break_even(program)
 
         sources = guards.inputs | {o.replaces: o.name for o in state if o.replaces}
-        arguments = [sources[x] for x in program.inputs] + [o.name for o in state if not o.replaces]
+        spares = {o: space.names.new(f"spare_{o.name}") for o in state if not o.replaces}
+        arguments = [*(sources[x] for x in program.inputs), *spares.values()]
         runner = f"{space.name_of(quiet, 'quiet')}().run(run, " if step.uses_numpy else "run("
+        check = guards.lines + ["if calls >= limit: return MISS"] * (not native)
         undo = []
-        check = [*guards.lines]
-        if not native:
-            check.append("if calls >= limit: return MISS")
-        keep, install = _residence(state, guards, space)
+        keep, install = _residence(state, spares, guards)
         if any(each.op in RANDOM_OPS for each in program.instructions):
             bits = space.name_of(generator().bit_generator, "bits")
             keep.append(f"state = {bits}.state")
@@ -92,16 +91,18 @@ class Entry:
 
 
 def _residence(
-    state: list[Output], guards: Guards, space: Namespace
+    state: list[Output], spares: dict[Output, str], guards: Guards
 ) -> tuple[list[str], list[str]]:
     """Write the lines that let the program update its state in place.
 
     A node's value must never be seen to change. So the arrays from the last call are reused
-    only if their reference counts show that no graph, loan or user has got hold of them.
+    only if their reference counts show that no graph, loan or user has got hold of them. A
+    gradient is written before all checks have passed, so it takes turns with a spare array.
     """
     if not state:
         return [""], []
-    kept, alone, renew, install = [], [], [], []
+    space = guards.space
+    kept, alone, renew, install, swaps = [], [], [], [], []
     for output in state:
         array = output.name
         kept.append(array)
@@ -109,7 +110,9 @@ def _residence(
             holders = "".join(f" + ({holder} is {array})" for holder in output.holders)
             alone.append(f"count({array}) == {ALONE}{holders}")
             shape, dtype = output.operand.shape, space.name_of(output.operand.dtype)
-            renew.append(f"{array} = np.empty({shape}, {dtype})")
+            kept.append(spare := spares[output])
+            renew += [f"{name} = np.empty({shape}, {dtype})" for name in (array, spare)]
+            swaps.append(f"{array}, {spare} = {spare}, {array}")
             continue
         renew.append(f"{array} = np.array({guards.inputs[output.replaces]}, order='C')")
         if tensor := output.tensor:
@@ -126,7 +129,7 @@ def _residence(
         f"global {', '.join(kept)}",
         block(f"if fresh := not ({' and '.join(alone)}):", [*guards.held_lines, *renew]),
     ]
-    return keep, [block("if fresh:", install)]
+    return keep, [block("if fresh:", install), *swaps]
 
 
 def _break_even(program: Program) -> float:

@@ -29,7 +29,15 @@ _one_trace_at_a_time = threading.RLock()  # a trace borrows whatever its functio
 
 
 class EagerWarning(UserWarning):
-    """A compiled function gave the right result by running eagerly, and so no faster."""
+    """A compiled function gave the right result by running eagerly, and so no faster.
+
+    >>> import warnings
+    >>> total = tn.jit(lambda x: x.sum())
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     totals = [total(np.ones(n)) for n in range(50)]  # another shape each time
+    >>> caught[0].category is tn.EagerWarning
+    True
+    """
 
 
 class Compiled:

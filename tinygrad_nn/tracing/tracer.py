@@ -15,7 +15,14 @@ from tinygrad_nn.tracing.program import ITEM, Instruction, Program, Variable
 
 
 class TraceError(RuntimeError):
-    """The code did something that cannot be written down as a fixed list of array operations."""
+    """The code did something that cannot be written down as a fixed list of array operations.
+
+    >>> try:
+    ...     tn.jit(lambda x: x * np.random.rand())(np.ones(2))
+    ... except tn.TraceError as error:
+    ...     print(str(error).split(",")[0])
+    the function draws from np.random
+    """
 
 
 class Tracer(NumPyLike):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 Shape = tuple[int, ...]
-_NARROW = 16  # rows shorter than this would not fill a vector register
+_NARROW = 32  # loops along rows no longer than this vectorise badly
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ def order_of(strides: Sequence[int]) -> list[int]:
 def best_order(shape: Shape) -> list[int]:
     """Choose a layout. Scores for a few classes go class by class, so that loops are long."""
     axes = list(range(len(shape)))
-    if len(shape) > 1 and shape[-1] < _NARROW <= max(shape):
+    if len(shape) > 1 and shape[-1] <= _NARROW and max(shape) >= max(16, 2 * shape[-1]):
         axes.append(axes.pop(shape.index(max(shape))))
     return axes
 

@@ -18,7 +18,10 @@ from tinygrad_nn.tracing.program import EXPECT, EXPECT_SHAPE, ITEM, Instruction,
 
 _LARGEST_OWN_PRODUCT = 1 << 21  # multiplications; BLAS's blocking and threads win beyond this
 Store = tuple[Any, Variable | None]
-"""An output that goes into an array of the caller's: the input that it replaces, or one more."""
+"""An output that goes into an array of the caller's: the input that it replaces, or one more.
+
+An input is overwritten only once nothing can fail. The other arrays may be written at any time.
+"""
 
 
 class Plan(Schedule):
@@ -37,6 +40,13 @@ class Plan(Schedule):
         self._stored = {x for x, _ in stores if isinstance(x, Variable)}
         for x in program.inputs:
             self._hold(x, range(len(x.shape)))
+        self.destinations: list[str] = []
+        targets = [self.views[old] if old else self._destination(x) for x, old in stores]
+        self._homes = {
+            x: target
+            for (x, old), target in zip(stores, targets, strict=True)
+            if isinstance(x, Variable) and old is None
+        }
         # State is written in place only once nothing can fail. So find the last thing that can,
         # and start new loops after it, which the writes may then join.
         last = max((i for i, s in enumerate(program.instructions) if s.op is EXPECT), default=-1)
@@ -50,10 +60,14 @@ class Plan(Schedule):
         stores = [(self._out_of(replaced, x), old) for x, old in stores]
         fallible = [i + 1 for i, s in enumerate(self.stages) if isinstance(s, Check | InNumPy)]
         self.closed = max(fallible, default=0)
-        self.destinations: list[str] = []
         self.late_stores: list[tuple[str, Any]] = []
-        for x, old in stores:
-            target = self.views[old] if old else self._destination(x)
+        for (x, _), target in zip(stores, targets, strict=True):
+            if (
+                isinstance(x, Variable)
+                and x in self.views
+                and self.views[x].buffer is target.buffer
+            ):
+                continue
             if scalars.is_readable(x.dtype) and target.buffer.size:
                 self._copy(self._view(x), target)
             else:
@@ -93,7 +107,7 @@ class Plan(Schedule):
         """Make room for a variable, laid out like an operand of its size."""
         views = [v for v in operands if isinstance(v, View) and v.shape == x.shape and v.is_dense()]
         order = None if x in self._stored else views[0].order() if views else best_order(x.shape)
-        self.views[x] = self._new(x.name, x.shape, x.dtype, order)
+        self.views[x] = self._homes.get(x) or self._new(x.name, x.shape, x.dtype, order)
         return self.views[x]
 
     def _view(self, x: Any) -> Any:
@@ -234,12 +248,9 @@ class Plan(Schedule):
         (rows, inner), columns = a.shape, b.shape[1]
         by_blas = rows * inner * columns > _LARGEST_OWN_PRODUCT
         is_plain = result in self._stored or len(result.shape) > 2
-        c = self._new(
-            result.name,
-            (rows, columns),
-            result.dtype,
-            None if is_plain else best_order((rows, columns)),
-        )
+        order = None if is_plain else best_order((rows, columns))
+        home = self._homes.get(result) or self._new(result.name, result.shape, result.dtype, None)
+        c = whole(home.buffer, (rows, columns), order)
         if by_blas:
             a, b = (x if x.is_dense() else self._contiguous(x) for x in (a, b))
             self.append(Product(c, a, b, by_blas), [a, b], c)

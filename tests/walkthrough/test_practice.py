@@ -110,3 +110,28 @@ def test_routes_are_bounded():
     assert len(str(paths)) < 1000
     with pytest.raises(ValueError, match="limit"):
         tn.explain(h).paths(x, limit=10**9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_zero_is_right_where_terms_cancel_up_to_rounding(seed):
+    Z, shift = Tensor(np.random.default_rng(seed).normal(size=(5, 4)), True), Tensor(0.3, True)
+    explanation = tn.explain(tn.nn.cross_entropy(Z + shift, [0, 1, 2, 3, 0]))
+    assert explanation.check(shift=0)
+    assert explanation.check(shift=3e-17)
+    assert not explanation.check(shift=1e-9)
+    assert tn.explain(1.3 * Z.softmax().sum()).check(Z=np.zeros((5, 4)))
+
+
+def test_a_tiny_gradient_is_still_graded():
+    x = Tensor(1.0, requires_grad=True)
+    assert tn.explain(x * 1e-20).check(x=1e-20)
+    assert not tn.explain(x * 1e-20).check(x=-1e-20)
+
+
+def test_an_answer_may_be_rounded_to_significant_figures():
+    x = Tensor([1.0, 1.0], requires_grad=True)
+    explanation = tn.explain(x @ [123.456, 0.0123456])
+    assert explanation.check(x=[123.5, 0.01235])
+    assert explanation.check(x=[123, 0.0123])
+    assert not explanation.check(x=[123.5, -0.01235])
+    assert not explanation.check(x=[124, 0.0123])

@@ -1,4 +1,5 @@
 import ast
+import inspect
 
 import numpy as np
 import pytest
@@ -116,3 +117,39 @@ def test_a_rule_that_cannot_be_traced_is_copied():
     x = Tensor(2.0, requires_grad=True)
     gradients = load(3 * tn.Op("bent", lambda x: np.where(x > 0, x**2, -x), rule)(x))
     assert [gradients(x=4)["x"], gradients(x=-4)["x"]] == [24, -3]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda W, X: (W * (W.detach() ** 2).mean()).sum(),
+        lambda W, X: W.sum() / (W > 0).sum(),
+        lambda W, X: (W @ X / X.std()).tanh().sum(),
+    ],
+)
+def test_a_result_is_computed_afresh_or_asked_for_but_never_stale(loss):
+    def tensors(n):
+        return Tensor(rng.normal(size=(n, n)), True, "W"), Tensor(rng.normal(size=(n, n)), name="X")
+
+    def on_new_values(n):
+        gradients, (W, X) = load(loss(*tensors(n))), tensors(n)
+        loss(W, X).backward()
+        data = {"X": X.data} if "X" in inspect.signature(gradients).parameters else {}
+        return gradients(W=W.data, **data)["W"], W.grad
+
+    np.testing.assert_allclose(*on_new_values(4))
+    with pytest.raises(TypeError, match="missing 1 required"):
+        on_new_values(100)  # at this size the graph keeps no history for such a result
+
+
+def test_a_mask_on_data_must_select_as_many():
+    w, x = Tensor(2.0, requires_grad=True), Tensor([1.0, -1.0, 2.0])
+    with pytest.raises(ValueError, match=r"shape \(2,\)"):
+        load(w * x[x > 0].mean())(w=2, x=[1, 2, 3])
+
+
+def test_a_large_dropout_mask_is_kept():
+    W = Tensor(rng.normal(size=(61, 99)), requires_grad=True)
+    loss = (nn.Dropout(0.3)(W) ** 2).sum()
+    loss.backward()
+    np.testing.assert_allclose(load(loss)(W=2 * W.data)["W"], 2 * W.grad)

@@ -178,3 +178,37 @@ def test_attention():
     assert "Q · Kᵀ / √3" in text
     assert "∂L/∂V = Aᵀ · ∂L/∂out" in text
     assert "∂L/∂S = A ⊙ (∂L/∂A − Σ over axis 2 of (∂L/∂A ⊙ A))" in text
+
+
+def test_a_sum_over_copies_is_not_written_as_the_sum_of_one():
+    x, s, r = Tensor([1.0, 2.0, 3.0]), Tensor(2.0, True), Tensor(5.0)
+    L = ((x + s) * r).sum()
+    assert "Σ r" not in str(tn.explain(L))  # it is 3r
+    L = (x * s).sum()
+    assert tn.explain(L)[s].formula == "∂L/∂s = Σ x"
+
+
+def test_what_is_spread_along_rows_is_written_as_a_column():
+    A = Tensor(rng.normal(size=(3, 3)), requires_grad=True)
+    m = A.max(axis=1)
+    assert tn.explain(m @ m)[A].formula == "∂L/∂A = (∂L/∂m)[:, None] ⊙ [A = m[:, None]]"
+    m = A.max(axis=0)
+    assert tn.explain(m @ m)[A].formula == "∂L/∂A = ∂L/∂m ⊙ [A = m]"
+
+
+def test_one_matrix_for_a_batch_sums_over_the_batch():
+    X, W = Tensor(rng.normal(size=(2, 5, 3))), Tensor(rng.normal(size=(3, 4)), True)
+    Y = X @ W
+    step = tn.explain((Y**2).sum())[W]
+    assert step.formula == "∂L/∂W = Σ over axis 0 of (Xᵀ · ∂L/∂Y)"
+    assert "(2×3×5) · (2×5×4)" in str(step)
+    np.testing.assert_allclose(step.gradient, (X.data.mT @ (2 * Y.data)).sum(0))
+
+
+def test_a_layers_place_is_a_subscript():
+    model = nn.Sequential(nn.Linear(3, 4), nn.Sequential(nn.Linear(4, 2)))
+    explanation = tn.explain(model(rng.random((5, 3))).sum())
+    assert explanation["0.weight"].formula.startswith("∂L/∂weight₀ = ")
+    assert explanation["1.0.bias"].formula.startswith("∂L/∂bias₁,₀ = ")
+    assert r"\mathit{bias}_{1,0}" in explanation.to_latex()
+    assert "'0.weight': dweight_0" in explanation.to_python()

@@ -99,3 +99,18 @@ def test_a_mean_of_many_elements_is_not_a_fault():
 def test_an_unknown_name_is_refused(net):
     with pytest.raises(ValueError, match="'nothing' is not in this graph"):
         tn.explain(net.L).why("nothing")
+
+
+@pytest.mark.parametrize(
+    ("loss", "cause"),
+    [
+        (lambda x: (1 / (1 + (-(x + 50)).exp())).sum(), "saturated"),
+        (lambda x: (1 / (1 + (-(x - 50)).exp())).sum(), "saturated"),
+        (lambda x: (np.array([[1.0, 2.0], [-1.0, -2.0]]) @ x).sum(), "cancelled"),
+        (lambda x: (0 / x).sum(), "zero_factor"),
+        (lambda x: x.std(), "flat"),
+    ],
+)
+def test_causes_in_code_written_by_hand(loss, cause):
+    x = Tensor([2.0, 2.0], requires_grad=True)
+    assert tn.explain(loss(x)).why(x).cause == cause

@@ -64,7 +64,7 @@ class Grade(Document):
     def _mark(self, entry: Entry) -> Mark:
         found, right = self._answers[entry], np.asarray(entry.grad)
         name, step = entry.name, self._lesson.numbers[entry]
-        if _agrees(found, right):
+        if self._is_right(entry):
             return Mark(name, step, None, "right")
         if (carried := self._from_earlier_answers(entry)) is not None and _agrees(found, carried):
             return Mark(
@@ -94,6 +94,15 @@ class Grade(Document):
         message = "it fits none of the usual mistakes." if cause == "unknown" else message
         return Mark(name, step, cause, message)
 
+    def _is_right(self, entry: Entry) -> bool:
+        """Where terms cancel, our own gradient is only rounding error, and 0 is the answer."""
+        found, uses = self._answers[entry], self._lesson.formulas.uses(entry)
+        terms = sum(np.abs(use.pull(use.user.grad)).sum() for use in uses) / max(found.size, 1)
+        if not found.any():  # they may also cancel inside a rule, as in that of softmax
+            terms += max(np.abs(use.user.grad).max(initial=0) for use in uses)
+        noise = 8 * np.finfo(entry.grad.dtype).eps * terms
+        return _agrees(found, entry.grad, noise if np.isfinite(noise) else 0)
+
     def _batch(self) -> Entry:
         """Find what the loss was reduced from, whose rows a missing 1/n would count."""
         return next(
@@ -114,7 +123,7 @@ class Grade(Document):
             if each is entry:
                 break
             answer = self._answers.get(each)
-            if answer is not None and answer.shape == each.shape and not _agrees(answer, each.grad):
+            if answer is not None and answer.shape == each.shape and not self._is_right(each):
                 carried[each] = answer.astype(each.grad.dtype)
         return carried.get(entry)
 
@@ -173,16 +182,22 @@ def _has_decimals(array: Array, decimals: int) -> bool:
     return bool(np.allclose(array, np.round(array, decimals), rtol=1e-12, atol=0))
 
 
-def _agrees(found: Array, right: Array) -> bool:
+def _is_rounding_of(found: Array, right: Array) -> bool:
+    """Tell whether an answer is the gradient to three or more significant figures."""
+    magnitude = 10 ** np.floor(np.log10(np.abs(np.where(right, right, 1), dtype=float)))
+    roundings = (np.round(right / magnitude, n) * magnitude for n in range(2, _MOST_DECIMALS))
+    return any(np.allclose(found, rounded, rtol=1e-12, atol=0) for rounded in roundings)
+
+
+@np.errstate(all="ignore")
+def _agrees(found: Array, right: Array, noise: float = 0) -> bool:
     right = np.asarray(right)
     if found.shape != right.shape and not found.size == right.size == 1:
         return False
     decimals = _decimals(found)
     if decimals is not None and _has_decimals(right, decimals):
         decimals = None  # there was nothing to round
-    with np.errstate(all="ignore"):
-        same = (found == right) | (np.isnan(found) & np.isnan(right))
-        close = np.isfinite(right) & (
-            np.abs(found - right) <= _tolerance(found, right, decimals) + 1e-6 * np.abs(right)
-        )
-    return bool((same | close).all())
+    elif _is_rounding_of(found, right):
+        return True
+    tolerance = _tolerance(found, right, decimals) + noise
+    return np.allclose(found, right, rtol=1e-6, atol=tolerance, equal_nan=True)

@@ -1,5 +1,6 @@
 """Write both passes as a NumPy module, by tracing the ops and their rules."""
 
+import gc
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.engine.sweep import broadcast_axes
-from tinygrad_nn.graph.formulas import display_name
+from tinygrad_nn.graph.formulas.terms import PATH, symbol
 from tinygrad_nn.graph.formulas.text import TEXT
 from tinygrad_nn.graph.formulas.uses import Use
 from tinygrad_nn.graph.snapshot import Entry
@@ -21,11 +22,13 @@ from tinygrad_nn.tracing.program import Program
 from tinygrad_nn.tracing.source import Code, standalone
 from tinygrad_nn.tracing.spelling import literal
 from tinygrad_nn.tracing.tracer import Tracer
+from tinygrad_nn.walkthrough.content import users_line
 from tinygrad_nn.walkthrough.lesson import Lesson
 
 _LARGEST_WRITTEN = 2000  # elements of data that are written into the module
 _MOST_UNNAMED = 6  # more arrays with no name than this are constants, not arguments
 _MOST_COMMENTS = 200
+_RESERVED = "gradients given leaves RECORDED float bool ValueError TypeError"
 _SELECTIONS = {ew.where, ew.gate, ew.maximum, ew.minimum, ew.relu, INDEX, ASSIGN, MAX, MIN}
 _TAME = {
     *(ew.add, ew.subtract, ew.negative, ew.multiply, ew.square, ew.absolute, ew.sin, ew.cos),
@@ -44,6 +47,17 @@ def given(value, shape, dtype=float):
 
 def to_python(lesson: Lesson) -> str:
     """Write the module."""
+    # A long loop makes a million small objects, and the collector would keep going over them.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _module(lesson)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _module(lesson: Lesson) -> str:
     passes = _Passes(lesson)
     parameters = [x for x in passes.arguments if x.grad is not None]
     outputs = [passes.gradients[x] for x in parameters] + [
@@ -53,16 +67,7 @@ def to_python(lesson: Lesson) -> str:
     code = standalone(
         passes.program,
         [x.variable if isinstance(x, Tracer) else x for x in outputs],
-        reserved=(
-            "gradients",
-            "given",
-            "leaves",
-            "RECORDED",
-            "float",
-            "bool",
-            "ValueError",
-            "TypeError",
-        ),
+        reserved=_RESERVED.split(),
         comments=passes.comments,
     )
     lines = _with_shape_checks(code.lines, passes.selected, code.results[len(parameters) : -1])
@@ -70,7 +75,7 @@ def to_python(lesson: Lesson) -> str:
         f"{passes.arguments[x]!r}: {text}"
         for x, text in zip(parameters, code.results, strict=False)
     ]
-    signature, arguments, recorded = _arguments(passes.arguments, code)
+    signature, arguments, recorded = _arguments(passes.arguments, passes.stale, code)
     body = [
         '"""Run the forward and the backward pass, and give each gradient by name."""',
         *arguments,
@@ -95,15 +100,39 @@ def _listed(opening: str, items: Sequence[str], closing: str) -> list[str]:
     return [line] if len(line) <= 92 else [opening, *(f"    {item}," for item in items), closing]
 
 
-def _arguments(keys: dict[Entry, str], code: Code) -> tuple[list[str], list[str], list[str]]:
+def _stale(entries: Sequence[Entry]) -> set[Entry]:
+    """Find the results whose history the graph let go, and which new inputs might change."""
+    data = (x.node.number for x in entries if x.role == "data")
+    first = min(data, default=0)
+    lost = (x for x in entries if x.node.forgotten is not None and x.node.op not in RANDOM_OPS)
+    return {x for x in lost if x.node.cut or x.node.number > first}
+
+
+def _written_out(entry: Entry) -> str | None:
+    """Write data as an expression, unless there is too much of it."""
+    if _is_small(entry):
+        return literal(entry.value).replace("], [", "],\n" + " " * 8 + "[")
+    if entry.node.op not in RANDOM_OPS:
+        return None
+    # The caller has no way to get a dropout mask, and one bit for each element is enough.
+    mask = entry.value
+    bits = f"np.frombuffer(bytes.fromhex('{np.packbits(mask != 0).tobytes().hex()}'), np.uint8)"
+    return f"{float(mask.max())} * np.unpackbits({bits}, count={mask.size}).reshape{mask.shape}"
+
+
+def _arguments(
+    keys: dict[Entry, str], stale: set[Entry], code: Code
+) -> tuple[list[str], list[str], list[str]]:
     """Write the signature, the lines that read it, and the data that a caller may leave out."""
     keywords, lines, recorded = [], [], []
     for entry, variable in zip(keys, code.parameters, strict=True):
         key, default = repr(keys[entry]), ""
-        if entry.role != "parameter" and _is_small(entry):
-            recorded.append(
-                f"{key}: {literal(entry.value)}".replace("], [", "],\n" + " " * 8 + "[")
-            )
+        if entry in stale:
+            line = users_line(entry.node.position)
+            place = f" on line {line.number}" if line else ""
+            lines.append(f"# Pass in the result{place}: its history was too large to keep.")
+        elif entry.role != "parameter" and (text := _written_out(entry)):
+            recorded.append(f"{key}: {text}")
             default = f"RECORDED[{key}]"
         if variable == keys[entry]:
             keywords.append(f"{variable}={default}" if default else variable)
@@ -141,6 +170,7 @@ class _Passes:
         self.values: dict[Entry, Array] = {}
         self.arguments: dict[Entry, str] = {}
         self.selected: list[Entry] = []  # by a mask, so that their shapes depend on values
+        self.stale = _stale(lesson.graph.entries)
         self.comments: dict[Any, str] = {}
         self._operands: dict[Entry, list[Array]] = {}
         self._wild: set[Entry] = set()  # whose value or slope can be infinite or NaN
@@ -151,13 +181,14 @@ class _Passes:
         unnamed = sum(x.role == "data" and not x.given_name for x in lesson.graph.entries)
         for entry in lesson.graph.entries:
             is_unnamed_data = entry.role == "data" and not entry.given_name and _is_small(entry)
-            if entry.role == "number" or (is_unnamed_data and unnamed > _MOST_UNNAMED):
+            is_constant = is_unnamed_data and unnamed > _MOST_UNNAMED and entry not in self.stale
+            if entry.role == "number" or is_constant:
                 self.values[entry] = entry.value
             elif entry.op is None or entry.op in RANDOM_OPS:
                 # After `h = f(h)` the first h is shown as h₀, but a caller knows it as h.
                 is_sole = entry.given_name and leaf_names[entry.given_name] == 1
                 name = self.arguments[entry] = (is_sole and entry.given_name) or entry.name
-                self.values[entry] = Tracer.input(self.program, entry.value, name)
+                self.values[entry] = Tracer.input(self.program, entry.value, _spelled(name))
             else:
                 self.values[entry] = self._forward(entry, entry.op)
 
@@ -175,8 +206,7 @@ class _Passes:
     def _forward(self, entry: Entry, op: Op) -> Array:
         operands = self._operands[entry] = [self.values[x] for x in entry.inputs]
         value = op(*operands, **entry.node.settings)
-        by_mask = op is INDEX and any(np.result_type(x.value).kind == "b" for x in entry.inputs[1:])
-        if by_mask and entry.grad is not None:
+        if op is INDEX and any(np.result_type(x.value).kind == "b" for x in entry.inputs[1:]):
             self.selected.append(entry)
         if op.elementwise and (not _is_tame(entry) or not self._wild.isdisjoint(entry.inputs)):
             self._wild.add(entry)
@@ -192,21 +222,22 @@ class _Passes:
                 if is_needed or not self.formulas.is_temporary(entry):
                     value.variable.name = entry.name
                 else:
-                    inline.add(display_name(entry))
+                    inline.add(entry)
         for step in steps:
             if step.op is SOFTMAX and step.result.name is None:
                 step.result.name = "P"
+        unwritten = {TEXT.render(symbol(x)) for x in inline} if with_comments else set()
         for entry, g in self.gradients.items():
-            if isinstance(g, Tracer) and not g.variable.name and display_name(entry) not in inline:
-                g.variable.name = f"d{entry.name}"
+            if isinstance(g, Tracer) and not g.variable.name and entry not in inline:
+                g.variable.name = f"d{_spelled(entry.name)}"
                 if with_comments:
-                    self.comments[g.variable] = self._comment(entry, inline)
+                    self.comments[g.variable] = self._comment(entry, unwritten)
 
-    def _comment(self, entry: Entry, inline: set[str]) -> str:
+    def _comment(self, entry: Entry, unwritten: set[str]) -> str:
         """Give the formula in a form that mentions only variables of the code."""
         formulas = self.formulas
         for form in (formulas.gradient(entry), formulas.gradient_in_own_names(entry)):
-            if inline.isdisjoint(TEXT.render(x) for x in form.walk() if x.is_symbol):
+            if unwritten.isdisjoint(TEXT.render(x) for x in form.walk() if x.is_symbol):
                 return TEXT.equation([formulas.gradient_symbol(entry), form])
         return formulas.gradient_name(entry)
 
@@ -240,6 +271,12 @@ def _as_op(use: Use) -> Op:
         return rule(*map(np.copy, arrays), **settings)  # it may write into them
 
     return Op(f"{use.op.name}_backward", backward, None)
+
+
+def _spelled(name: str) -> str:
+    """Write 0.weight as weight_0, as the formulas do."""
+    path = PATH.fullmatch(name)
+    return f"{path['stem']}_{path['place']}" if path else name
 
 
 def _is_tame(entry: Entry) -> bool:

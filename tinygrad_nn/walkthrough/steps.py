@@ -141,7 +141,7 @@ class Step(Document):
             yield "where", Equation(definition)
         if use.summed_axes:
             yield "broadcast", _why_summed(use)
-        for note in _notes(use):
+        for note in _notes(use, formulas.part(use)):
             yield "note", note
         if self.entry.shape or user.shape:
             operands = _shapes(formulas.part(use)) or _shapes(formulas.gradient_symbol(user))
@@ -160,19 +160,18 @@ def _why_summed(use: Use) -> Sentence:
     ]
 
 
-def _notes(use: Use) -> Iterator[Sentence]:
+def _notes(use: Use, part: Term) -> Iterator[Sentence]:
     """Say in words what the formula leaves out."""
     if use.trace is None:
         yield [f"The rule of {use.op.name} is not plain NumPy, so it cannot be written out."]
         return
-    steps = use.trace.program.instructions
-    if any(step.op is BROADCAST_TO for step in steps) and np.size(use.entry.value) > np.size(
-        use.user.value
-    ):
+    steps, called = use.trace.program.instructions, {x.label for x in part.walk()}
+    grows = np.size(use.entry.value) > np.size(use.user.value)
+    if grows and any(step.op is BROADCAST_TO for step in steps):
         yield ["Each element of ", symbol(use.entry), " gets a copy of this."]
     for op in dict.fromkeys(step.op for step in steps):
-        if op in _GLOSSARY:
-            yield [f"{op.name} {_GLOSSARY[op]}"]
+        if op in _GLOSSARY and (name := op.name.removesuffix("_add")) in called:
+            yield [f"{name} {_GLOSSARY[op]}"]
     if any(map(use.hides, steps)):
         yield ["The reshapes that line the axes up are left out."]
 

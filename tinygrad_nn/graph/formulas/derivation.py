@@ -153,13 +153,21 @@ class Formulas:
 
     def part(self, use: Use, depth: int = 0) -> Term:
         """Write what one use adds to the gradient."""
-        user, entry = use.user, use.entry
-        g = self.incoming(user)
+        user = use.user
+        term = self._rule(use, self.incoming(user), depth)
         if depth and self.is_temporary(user) and len(self.uses(user)) <= 2:
-            inner = self.gradient(user, depth - 1)
-            # A formula leaves out that it is spread over a shape. Only elementwise ops don't mind.
-            if inner.size <= _LONGEST and (use.op.elementwise or _fills(inner, user.shape)):
-                g = inner
+            # A formula leaves out that it is spread over a shape. Elementwise ops don't mind,
+            # but a sum does: the sum of r over three elements is not Σ r.
+            g = self.gradient(user, depth - 1)
+            if g.size <= _LONGEST and (use.op.elementwise or _fills(g, user.shape)):
+                direct = self._rule(use, g, depth)
+                term = direct if not use.summed_axes or _fills(direct, use.rule_shape) else term
+        if axes := use.summed_axes:
+            return reduction("Σ", term, axes, len(use.rule_shape)).shaped(use.entry.shape)
+        return term
+
+    def _rule(self, use: Use, g: Term, depth: int) -> Term:
+        user, entry = use.user, use.entry
         depth *= len(user.inputs) <= _MOST_INPUTS
         inputs = [self._operand(x, depth) for x in user.inputs]
         term = use.formula(g, self._operand(user, depth), inputs)
@@ -168,10 +176,7 @@ class Formulas:
             slope = call(f"{use.op.name}′", *inputs) if len(inputs) == 1 else slope
             factors = (g, slope.shaped(use.rule_shape))
             term = Term("multiply" if use.op.elementwise else "matmul", factors, "", use.rule_shape)
-        term = self.with_probabilities(tidy(term))
-        if axes := use.summed_axes:
-            return reduction("Σ", term, axes, len(use.rule_shape)).shaped(entry.shape)
-        return term
+        return self.with_probabilities(tidy(term))
 
     def with_probabilities(self, term: Term) -> Term:
         """Call softmax(Z) by its usual letter, so that cross-entropy reads (P − Y) / n."""

@@ -119,6 +119,12 @@ def _place(key: index.Key, arrays: Sequence[Term]) -> Term:
     return Term("element", (word("at "), *_key(key, arrays)))
 
 
+def _scatter(x: Term, *arrays: Term, key: index.Key, shape: Shape) -> Term:
+    if not arrays and None in key and all(part in (None, ..., slice(None)) for part in key):
+        return Term("element", (x, *_key(tuple(0 if part is None else part for part in key), ())))
+    return call("scatter", x, _place(key, arrays))
+
+
 def _averaged(errors: Term, y: Term, n: int, *factors: Term) -> Term:
     """Write a loss that adds up `errors` and divides by n, which may be just their mean."""
     is_mean = n == math.prod(y.shape) != 1
@@ -201,7 +207,7 @@ _NOTATION: dict[Op, Notation] = {
     shape.BROADCAST_TO: lambda x, *, shape: call("broadcast", x, word(shape_text(shape))),
     shape.ASTYPE: lambda x, *, dtype: call(str(dtype), x),
     index.INDEX: lambda x, *arrays, key: Term("element", (x, *_key(key, arrays))),
-    index.SCATTER_ADD: lambda x, *arrays, key, shape: call("scatter", x, _place(key, arrays)),
+    index.SCATTER_ADD: _scatter,
     index.ASSIGN: lambda x, new, *arrays, key: call("replace", x, _place(key, arrays), new),
     losses.SQUARED_ERROR: lambda y, t, *, n: _averaged(_squared_difference(y, t), y, n, _HALF),
     losses.MSE_LOSS: lambda y, t, *, n: _averaged(_squared_difference(y, t), y, n),

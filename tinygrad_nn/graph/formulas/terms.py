@@ -1,12 +1,16 @@
 """A formula is a tree of terms. Text, LaTeX and HTML are all written from the same tree."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from tinygrad_nn.graph.snapshot import Entry
+
+PATH = re.compile(r"(?P<place>[0-9]+(\.[0-9]+)*)\.(?P<stem>[^\W\d]+)")
+"""A parameter's name in a Sequential, such as 0.weight."""
 
 Shape = tuple[int, ...]
 Head = Literal[
@@ -107,12 +111,18 @@ def literal(value: float) -> Term:
 
 
 def symbol(entry: Entry) -> Term:
-    """Make the term that stands for an entry. Only the numbers that we added are subscripts."""
+    """Make the term that stands for an entry.
+
+    Subscripts are the numbers that we added, and a layer's place: 0.weight is weight₀.
+    """
     if entry.role == "number":
         return literal(entry.value)
     stem, _, count = entry.name.rpartition("_")
     if entry.name != entry.given_name and count.isdecimal():
         return Term("subscript", (Term("name", label=stem), word(count)), shape=entry.shape)
+    if path := PATH.fullmatch(entry.name):
+        place = word(path["place"].replace(".", ","))
+        return Term("subscript", (Term("name", label=path["stem"]), place), shape=entry.shape)
     return Term("name", label=entry.name, shape=entry.shape)
 
 

@@ -28,7 +28,7 @@ class _Text(Renderer):
         return f"{base}^{self.render(exponent, Level.ATOM)}"
 
     def lowered(self, base: str, index: str) -> str:
-        return base + subscript(int(index))
+        return base + ",".join(subscript(int(n)) for n in index.split(","))
 
     def over(self, sign: str, axes: str) -> str:
         return f"{sign} over {axes} of"

@@ -10,7 +10,7 @@ import numpy as np
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.sweep import broadcast_axes, fitted
 from tinygrad_nn.graph.formulas.notation import swaps_last_two, write
-from tinygrad_nn.graph.formulas.terms import ONE, Shape, Term, literal, number, word
+from tinygrad_nn.graph.formulas.terms import ONE, Shape, Term, literal, number, reduction, word
 from tinygrad_nn.graph.snapshot import Entry
 from tinygrad_nn.ops import elementwise, logic, shape
 from tinygrad_nn.ops.index import INDEX
@@ -122,15 +122,28 @@ class Use:
         """Write the rule in the given terms."""
         if (terms := self.terms(g, out, inputs)) is None or self.trace is None:
             return None
+        if self._sums_over_a_batch:
+            x, batch = inputs[0], self.user.inputs[0].shape[:-2]
+            each = Term("transpose", (x,), shape=(*batch, *x.shape[:-3:-1])), g
+            product = Term("matmul", each, shape=batch + self.entry.shape)
+            summed = reduction("Σ", product, range(len(batch)), len(product.shape))
+            return summed.shaped(self.entry.shape)
         result = self.trace.result
         return terms[result] if isinstance(result, Variable) else constant(result)
+
+    @property
+    def _sums_over_a_batch(self) -> bool:
+        """Whether one W serves a batch of products, which its rule does as one tall product."""
+        is_weight = self.op in (matmul, AFFINE) and self.position == 1
+        return is_weight and len(self.entry.shape) <= 2 < len(self.user.inputs[0].shape)
 
     def hides(self, step: Instruction) -> bool:
         """Tell whether an instruction only lays out the axes for one of the library's rules."""
         moves = step.op is shape.RESHAPE or (
             step.op is shape.TRANSPOSE and not swaps_last_two(step.settings["axes"])
         )
-        return moves and not (self.op.is_users or step.op is self.op or _only_lines_up(step))
+        is_shown = self.op.is_users or step.op is self.op or self._sums_over_a_batch
+        return moves and not (is_shown or _only_lines_up(step))
 
     def _written(self, step: Instruction, operands: list[Term]) -> Term:
         x, result = operands[0], step.result.shape
@@ -138,6 +151,9 @@ class Use:
             return x.shaped(result) if x.head == "number" else x
         if step.op is logic.FULL_LIKE:
             return constant(step.result.example)
+        if step.op is shape.RESHAPE and step.op is not self.op and _makes_a_column(x, step):
+            key = tuple(None if n == 1 else slice(None) for n in result)
+            return write(INDEX, [x], {"key": key}, result)
         if self.hides(step) or (_only_lines_up(step) and step.op is not self.op):
             return x.shaped(result) if x.shape else x
         term = write(step.op, operands, step.settings, result)
@@ -174,6 +190,13 @@ def settled(step: Instruction, operands: Sequence[Term]) -> Term | None:
         return number(int(value.flat[0]))
     counts_ties = step.op is SUM and first.head == "fence" and first.args[0].label == "="
     return ONE if counts_ties and (value == 1).all() else None
+
+
+def _makes_a_column(x: Term, step: Instruction) -> bool:
+    """Tell whether a reshape adds axes that broadcasting would put elsewhere, as in m[:, None]."""
+    after = step.result.shape
+    adds_axes = x.shape == tuple(n for n in after if n != 1)
+    return adds_axes and x.shape != after[len(after) - len(x.shape) :]
 
 
 def _only_lines_up(step: Instruction) -> bool:

@@ -28,7 +28,7 @@ _VANISHED = 1e-7  # of the gradient that the backward pass started from
 _MOST_SUSPECTS = 8  # each costs a backward pass
 
 _SATURATING = {ew.sigmoid, ew.tanh, ew.softplus, ew.log_sigmoid, ew.gelu, ew.silu, ew.ELU}
-_SELECTING = {ew.where, ew.gate, ew.maximum, ew.minimum, INDEX, ASSIGN, MAX, MIN}
+_SELECTING = {ew.where, ew.maximum, ew.minimum, INDEX, ASSIGN, MAX, MIN}
 _PRODUCTS = {ew.multiply, matmul, AFFINE, EINSUM, PROD}
 
 
@@ -110,7 +110,7 @@ def _loss_at(use: Use, gain: float) -> tuple[str, Sentence, Entry]:
     if _is_relu(user):
         dead = "the ReLU is dead. Wherever a gradient comes in, its input is not positive. "
         return "dead_relu", [dead, *span, "."], user
-    if op in _SATURATING or (op is SOFTMAX and np.max(user.value) > 1 - _FLAT):
+    if op in _SATURATING or op is ew.exp or (op is SOFTMAX and np.max(user.value) > 1 - _FLAT):
         flat = f", where it is flat and passes on {_figure(gain)} of the gradient."
         return "saturated", [f"{op.name} is saturated. ", *span, flat], user
     if op is SOFTMAX:
@@ -124,8 +124,21 @@ def _loss_at(use: Use, gain: float) -> tuple[str, Sentence, Entry]:
         if _is_relu(other) and not size:
             return "dead_relu", [*words, "zero because its ReLU is dead."], other
         return "zero_factor", [*words, "nearly zero." if size else "zero."], user
+    if op in (matmul, AFFINE, EINSUM):
+        words = ["the products that ", symbol(user), " sends back to ", x, " add up to nothing."]
+        return "cancelled", words, user
+    if op is ew.divide and _size(user.inputs[0].value) <= _VANISHED and use.position:
+        return "zero_factor", ["what ", x, " divides is zero, or nearly."], user
+    if op is ew.divide:
+        cause = "saturated" if _follows_exp(user.inputs[1]) else "flat"
+        return cause, ["it is divided by a huge number. ", *_span(user.inputs[1]), "."], user
     slope = " is nearly flat in " if gain else " has slope 0 in "
-    return "flat", [symbol(user), slope, x, " here, as at a minimum. ", *span, "."], user
+    return "flat", [symbol(user), slope, x, " here. ", *span, "."], user
+
+
+def _follows_exp(entry: Entry) -> bool:
+    """Recognise the 1 + exp(−x) of a sigmoid that is written out by hand."""
+    return entry.op is ew.add and any(x.op is ew.exp for x in entry.inputs)
 
 
 def _is_relu(entry: Entry) -> bool:

@@ -239,3 +239,15 @@ def test_progress_goes_to_stderr(kind, monkeypatch, capsys):
     assert f"epoch 3/3  loss {history.loss[-1]:.4g}" in stream.getvalue()
     assert ("━" in stream.getvalue()) == (kind is Terminal)
     assert not capsys.readouterr().out
+
+
+def test_numbers_held_as_text_are_not_regressed_on_as_class_ids():
+    prices = ["10.5", "9", "unknown"]
+    with pytest.raises(TypeError, match=r"mse_loss needs numbers.*'unknown'"):
+        tn.fit(nn.Linear(1, 1), [[1.0], [2.0], [3.0]], prices, nn.mse_loss)
+
+
+def test_a_flat_x_gets_the_fix():
+    x = np.linspace(0, 1, 9)
+    with pytest.raises(ValueError, match=r"X.reshape\(-1, 1\)"):
+        tn.fit(nn.MLP([1, 4, 1]), x, x**2, nn.mse_loss, progress=False)

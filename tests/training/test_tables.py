@@ -73,6 +73,8 @@ SAVED_AS = {
     "words for missing": CLEAN.replace(",,", ",N/A,"),
     "footnote": CLEAN + "\nSource: made up\n",
     "total": CLEAN + "Total,1386.25,60.875,5\n",
+    "average and total": CLEAN + "\nAverage,346.6,12.2,\nTotal:,1386.25,60.875,5\n",
+    "total after an empty column": written(rows=[["", *r] for r in [*ROWS, ["Sum", 1, 2, 5]]]),
     "header again": written(rows=[*ROWS[:3], ROWS[0], *ROWS[3:]]),
     "line break in a cell": CLEAN.replace("red, striped", "red,\nstriped"),
     "units": written(rows=[ROWS[0], *([a, b and f"{b} g", c, d] for a, b, c, d in ROWS[1:])]),
@@ -100,6 +102,33 @@ def test_chinese(encoding, posed):
     text = "水果调查\n颜色,大小,水果\n红,７.５,苹果\n黄,18,香蕉\n绿,7,苹果\n"
     found = values_of(posed(text.encode(encoding), "水果"))
     assert found == {"水果": ["苹果", "香蕉", "苹果"], "颜色": [*"红黄绿"], "大小": [7.5, 18, 7]}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_utf_8_is_never_misjudged(seed, posed):
+    rng = random.Random(seed)
+    words = rng.sample("été ễ ščř ação åå où łódź à öl ñ ø цвет 黄 µg €".split(), 2)
+    labels = [*words, *rng.choices(words, k=rng.choice([2, 20, 600]))]
+    text = "# encoding: cp1252\n" * (seed % 4 == 0) + "n,fruit\n"
+    text += "".join(f"{i % 3},{label}\n" for i, label in enumerate(labels))
+    problem = posed(text)
+    assert [problem.spellings["fruit"][label] for label in problem.values["fruit"]] == labels
+
+
+def test_another_encoding_is_named_with_a_sample(tmp_path):
+    def notes(encoding):
+        (tmp_path / "table.csv").write_bytes(CLEAN.encode(encoding))
+        return read_table(tmp_path / "table.csv", ["fruit"]).notes
+
+    assert notes("utf-8") == notes("utf-8-sig") == []
+    assert notes("cp1252")[0].startswith("The text is read as CP1252, as in 'größe'.")
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize("word", ["average", "total"])
+def test_a_category_is_not_taken_for_a_summary(word, gap, posed):
+    problem = posed(gap.join(["damage,fruit", f"{word},apple", "slight,pear", f"{word},plum"]))
+    assert values_of(problem)["fruit"] == ["apple", "pear", "plum"]
 
 
 def test_a_named_encoding(posed):

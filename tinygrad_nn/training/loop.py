@@ -26,9 +26,8 @@ from tinygrad_nn.training.stepping import Loss, Step, quickest, training_step
 _ONE_BATCH, _BATCH_SIZE = 2048, 256  # by default, more rows than the first are cut into the second
 _BLOW_UP = 1e8  # a loss this many times the first one has diverged, even if it is finite
 _TICK = 0.2  # seconds between updates of the progress bar
-_TICK_COST = (
-    100  # a tick saves the state, so a large model waits this many times as long as one takes
-)
+_TICK_COST = 100  # a tick saves the state, so the next waits this many times as long as it took
+_REGRESSION_LOSSES = (nn.absolute_error, nn.squared_error, nn.mse_loss)
 
 
 def fit(
@@ -77,6 +76,11 @@ def fit(
     """
     optimizer = _checked(model, optimizer, scheduler)
     training = Samples.of(X, y, optimizer.params[0].dtype)
+    if len(labels := training.classes or []) > 2 and loss in _REGRESSION_LOSSES:
+        raise TypeError(
+            f"{loss.__name__} needs numbers, but y holds text, such as {labels[-1]!r}. "
+            "Convert it, as pandas.to_numeric does, or use cross_entropy for classes."
+        )
     if batch_size is None:
         batch_size = _ONE_BATCH if len(training.rows) <= _ONE_BATCH else _BATCH_SIZE
     if patience is not None and validation is None:
@@ -207,11 +211,13 @@ class _Run:
                 value = self.step(*samples.read(rows)).item()
             except NonFiniteWarning as warning:
                 raise self.diverged(str(warning), samples.gap(rows)) from None
+            except ValueError as error:
+                if samples.X.ndim == 1:  # a layer takes that for one sample
+                    error.add_note("If each number in X is a sample, pass X.reshape(-1, 1).")
+                raise
             if self.first is None:
-                self.first, self.ceiling = (
-                    replace(samples, rows=rows),
-                    _BLOW_UP * max(abs(value), 1),
-                )
+                self.first = replace(samples, rows=rows)
+                self.ceiling = _BLOW_UP * max(abs(value), 1)
             # This batch may just hold an outlier, so see whether the first one's loss grew too.
             if value > self.ceiling and not self.evaluate(self.first) < self.ceiling:
                 raise self.diverged(f"the loss has grown to {value:.3g}")

@@ -15,7 +15,7 @@ Grid = list[list[str]]
 
 def reading(path: Path, table: Table) -> list[str]:
     """Say how the file was read."""
-    size = f"{len(table.cells):,} rows and {len(table.names):,} columns"
+    size = f"{len(table.cells):,} rows and {sum(map(bool, table.names)):,} columns"
     return [f"Read {size} from {tidy(path.name)} ({table.form}).", *table.notes]
 
 

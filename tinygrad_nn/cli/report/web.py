@@ -124,5 +124,6 @@ def _scatter(outcome: Outcome) -> str:
     ends = [outcome.truth[some].min(), outcome.truth[some].max()]
     ax.plot(ends, ends, color="grey", linewidth=1)
     ax.set(xlabel="true", ylabel="predicted")
+    ax.locator_params(nbins=5)  # or long numbers run into each other
     ax.spines[["top", "right"]].set_visible(False)
     return f"<h2>Predicted against true</h2>{_svg(figure)}"

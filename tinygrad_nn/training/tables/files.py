@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.graph.display import counted
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.training.tables.cells import key, quoted, tidy
 
@@ -24,6 +25,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "合计", "总计"})
+_AVERAGES = frozenset({"average", "averages", "avg", "mean", "median", "平均", "平均值"})
 _TOP = 50  # the header is among this many rows
 
 
@@ -36,6 +38,19 @@ class Row(NamedTuple):
     def filled(self) -> int:
         """Count the cells that are not blank."""
         return sum(1 for cell in self.cells if cell.strip())
+
+    def caption(self) -> str:
+        """Give the first cell that is not blank, where a total would say that it is one."""
+        return next(filter(str.strip, self.cells)).strip(" :：").casefold()
+
+
+class Sheet(NamedTuple):
+    """The rows that hold anything, and how they were read."""
+
+    rows: Iterator[Row]
+    delimiter: str | None
+    form: str
+    notes: Sequence[str] = ()
 
 
 @dataclass
@@ -100,19 +115,19 @@ def read_table(path: Path, wanted: Sequence[str], encoding: str | None = None) -
         _workbook(path) if path.suffix.lower() in _WORKBOOKS else [_text(path, wanted[0], encoding)]
     )
     problems = []
-    for rows, delimiter, form in sheets:
-        top = list(islice(rows, _TOP))
+    for sheet in sheets:
+        top = list(islice(sheet.rows, _TOP))
         if not top:
             continue
         header = _header(top, wanted)
         present = {key(cell) for cell in header.cells}
         if absent := [name for name in wanted if key(name) not in present]:
-            is_plain = delimiter is None or "".join([*header.cells, *wanted]).isascii()
+            is_plain = sheet.delimiter is None or "".join([*header.cells, *wanted]).isascii()
             fix = "" if is_plain else " If letters look wrong, add --encoding."
             problem = _no_column(absent[0], header.cells)
-            problems.append(ValueError(f"{problem} ({path.name}: {form}.){fix}"))
+            problems.append(ValueError(f"{problem} ({path.name}: {sheet.form}.){fix}"))
             continue
-        return _table(header, top[: top.index(header)], chain(top, rows), delimiter, form)
+        return _table(header, top, sheet)
     raise problems[0] if problems else ValueError(f"{path.name} is empty")
 
 
@@ -132,14 +147,12 @@ def _header(top: list[Row], wanted: Sequence[str]) -> Row:
     return max(top, key=merit)
 
 
-def _table(
-    header: Row, titles: list[Row], rows: Iterable[Row], delimiter: str | None, form: str
-) -> Table:
+def _table(header: Row, top: list[Row], sheet: Sheet) -> Table:
     names = [tidy(cell) for cell in header.cells]
     width = max(i for i, name in enumerate(names) if name) + 1
     _refuse_over(MAX_COLUMNS, width, "columns")
-    skipped = {"above the header": [row.number for row in titles]}
-    body = (row for row in rows if row.number > header.number)
+    skipped = {"above the header": [row.number for row in top[: top.index(header)]]}
+    body = chain(top[top.index(header) + 1 :], sheet.rows)
     blocks, numbers = [], []
     data = _data_rows(body, header, width, skipped)
     while block := list(islice(data, 5000)):  # NumPy keeps text in a quarter of Python's memory
@@ -148,13 +161,12 @@ def _table(
         _refuse_over(MAX_CELLS, len(numbers) * width, "cells")
     if not blocks:
         raise ValueError(f"there are no rows below the header, which is row {header.number}")
-    table = Table(names[:width], np.concatenate(blocks), np.array(numbers), delimiter, form)
-    table.notes += [
-        f"Skipped {rows_called(found)}: {why}." for why, found in skipped.items() if found
-    ]
+    notes = [*sheet.notes]
+    notes += [f"Skipped {rows_called(found)}: {why}." for why, found in skipped.items() if found]
     if empty := numbers[-1] - header.number - len(numbers):
-        table.notes.append(f"Between the header and the last row, {empty:,} lines hold no data.")
-    return table
+        notes.append(f"Passed over {counted(empty, 'line')} with no data.")
+    cells = np.concatenate(blocks)
+    return Table(names[:width], cells, np.array(numbers), sheet.delimiter, sheet.form, notes)
 
 
 def _data_rows(
@@ -162,13 +174,14 @@ def _data_rows(
 ) -> Iterator[Row]:
     """Pass on the rows that hold data, and note the others in `skipped`."""
     doubtful: list[Row] = []  # footnotes and totals, unless data follows
+    summaries = {*_TOTALS, *_AVERAGES}
     previous = header.number
     for row in rows:
-        first, set_apart = row.cells[0], bool(doubtful) or row.number > previous + 1
+        set_apart = bool(doubtful) or row.number > previous + 1
         previous = row.number
         if row.cells == header.cells:
             skipped.setdefault("the header again", []).append(row.number)
-        elif first.strip(" :：").casefold() in _TOTALS or (
+        elif row.caption() in (summaries if set_apart else summaries & _TOTALS) or (
             (len(row.cells) < width or (set_apart and width > 2)) and row.filled() == 1
         ):
             doubtful.append(row)
@@ -176,6 +189,7 @@ def _data_rows(
             for each in (*doubtful, row):
                 if len(each.cells) != width:
                     _check_width(each, header, width)
+                summaries.discard(each.caption())  # here it is a category
                 yield each
             doubtful = []
     skipped["a note or a total below the table"] = [row.number for row in doubtful]
@@ -196,16 +210,17 @@ def _check_width(row: Row, header: Row, width: int) -> None:
             )
 
 
-Sheet = tuple[Iterator[Row], str | None, str]
-
-
 def _text(path: Path, name: str, encoding: str | None) -> Sheet:
     import clevercsv
     from charset_normalizer import from_bytes
 
     # Tables look like noise beside prose, so no encoding is ruled out for the look of its text.
     encodings = [encoding] if encoding else _ENCODINGS
-    match = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=math.inf).best()
+    matches = from_bytes(
+        path.read_bytes(), cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Other text is hardly ever valid UTF-8 by chance, so that outweighs any score.
+    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None or "\0" in (text := str(match)):
         raise ValueError(
             f"{path.name} holds NUL bytes, or is not text in {' or '.join(encodings)}. "
@@ -219,8 +234,14 @@ def _text(path: Path, name: str, encoding: str | None) -> Sheet:
     dialect = clevercsv.Sniffer().sniff("".join(top)[:30_000], delimiters=candidates)
     lone = candidates[0] if candidates else " " if path.suffix.lower() == ".txt" else "\t"
     delimiter = (dialect and dialect.delimiter) or lone
-    form = f"{match.encoding.replace('_', '-').upper()}, split at {_DELIMITERS[delimiter]}"
-    return _records(lines, delimiter), delimiter, form
+    used, notes = match.encoding.replace("_", "-").upper(), []
+    if used != "UTF-8":  # only the user can tell a wrong guess, and only by seeing some letters
+        odd = next((line for line in lines if not line.isascii()), "")
+        word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", odd)
+        hint = f", as in {quoted(word[0])}. If that looks wrong, add --encoding" if word else ""
+        notes = [f"The text is read as {used}{hint}."]
+    form = f"{used}, split at {_DELIMITERS[delimiter]}"
+    return Sheet(_records(lines, delimiter), delimiter, form, notes)
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[Row]:
@@ -252,7 +273,7 @@ def _workbook(path: Path) -> Iterator[Sheet]:
                 _refuse_over(MAX_CELLS, sheet.height * sheet.width, f"cells in {quoted(name)}")
                 grid = enumerate(_unmerged(sheet), 1)
                 rows = (Row(number, [*map(_as_text, cells)]) for number, cells in grid)
-                yield (row for row in rows if row.filled()), None, f"sheet {quoted(name)}"
+                yield Sheet(filter(Row.filled, rows), None, f"sheet {quoted(name)}")
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path.name} cannot be read as a workbook: {error}") from None
 

@@ -144,7 +144,8 @@ def _read_feature(problem: Problem, reader: Reader, name: str, as_labels: bool) 
     else:
         values, spellings = reader.labels(name)
         shown = sorted(spelling for label, spelling in spellings.items() if label != MISSING)
-        decision = f"{len(shown):,} categories: {some([quoted(s)[1:-1] for s in shown], 5)}"
+        decision = f"{len(shown):,} categories" if len(shown) != 1 else "1 category"
+        decision += f": {some([quoted(s)[1:-1] for s in shown], 5)}"
     if is_identifier(name, values) and not as_labels:
         return "left out: it differs in nearly every row, like a name or an id"
     if kind == "labels":

@@ -69,5 +69,5 @@ def main(seed):
         row(activation, f"{(inputs + 11) * hidden + 10:,}", batch, show(seconds))
 
     header("Built-in rules at scales from 1e-8 to 1e8", "Checks")
-    for outcome, count in sorted(tally(seed, share=1.5).items()):
+    for outcome, count in sorted(tally(seed, share=1).items()):
         row(outcome, count)

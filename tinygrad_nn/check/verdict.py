@@ -25,9 +25,8 @@ def examine(problem: Problem, subject: str, *, trusts_kinks: bool = False) -> Re
     """Check every variable, and report."""
     if reason := _obstacle(problem):
         return Report("inconclusive", subject, reason=reason)
-    problem.pull(
-        np.ones(problem.output.size)
-    )  # if backward raises, let that be among hidden frames
+    # If backward raises, let it do so here, where pytest hides every frame but the user's.
+    problem.pull(problem.weights)
     thorough = sum(x.size for x in problem.values) <= _ONE_BY_ONE
     judge, surveys, findings = _search(Judge(problem, trusts_kinks=trusts_kinks), thorough)
 

@@ -101,8 +101,9 @@ def test_dataframes_give_the_arrays_result():
     assert found.classes == ["no", "yes"]
 
 
-def test_a_memory_mapped_array_is_not_copied(tmp_path):
-    mapped = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.float32, (20_000, 500))
+@pytest.mark.parametrize(("order", "offset"), [("C", 0), ("F", 0), ("C", 1)])
+def test_a_memory_mapped_array_is_not_copied(order, offset, tmp_path):
+    mapped = np.memmap(tmp_path / "X", np.float32, "w+", offset, (20_000, 500), order)
     model, y = nn.Linear(500, 2), np.arange(20_000) % 2
     tracemalloc.start()
     history = fit(model, mapped, y, epochs=1, validation=0.5)

@@ -57,7 +57,8 @@ class Samples:
 
     def read(self, rows: Array) -> tuple[Array, Array]:
         """Copy a batch."""
-        X = self.X[rows]
+        flags = self.X.flags  # take is quicker, but copies the whole of any other layout first
+        X = self.X.take(rows, 0) if flags.c_contiguous and flags.aligned else self.X[rows]
         return X.astype(self.dtype, copy=False) if X.dtype.kind == "f" else X, self.y[rows]
 
     def gap(self, rows: Array) -> str | None:

@@ -2,6 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import tinygrad_nn as tn
 from tests.viz.svg import box, cards, groups, numbers, overlap, parsed, points, size, texts, words
@@ -70,3 +71,12 @@ def test_a_chosen_detail_keeps_its_numbers_and_a_chosen_direction_never_turns():
 def test_a_frame_that_is_left_out_is_mentioned():
     loss, _model = classifier([784, 128, 64, 32, 10], 32)
     assert "Not shown: the frame around the model" in words(tn.draw(loss))
+
+
+def test_a_parameter_is_a_symbol_in_formulas_and_keeps_its_path():
+    loss, model = classifier([3, 4, 2], 5)
+    assert {"0.weight", "∂loss/∂bias₂"} <= set(texts(parsed(tn.draw(loss, detail="gradients"))))
+    assert "0.weight" in words(tn.draw(loss, style="plain"))
+    for source in (loss, model):
+        ticks = tn.plot_gradient_flow(source, ax=Figure().subplots()).get_xticklabels()
+        assert [tick.get_text() for tick in ticks] == ["0.weight", "2.weight"]

@@ -10,7 +10,7 @@ from tinygrad_nn.engine.mode import no_grad
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.op import Array, plain
 from tinygrad_nn.viz.neurons import evaluating
-from tinygrad_nn.viz.plots import COLOURS, axes, literal, show_any_script
+from tinygrad_nn.viz.plots import COLOURS, axes, legend, literal, show_any_script
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,7 +78,7 @@ def plot_decision_boundary(
         look = {"edgecolors": "white", "linewidths": 0.5, "marker": _MARKERS[k % len(_MARKERS)]}
         dots.append(ax.scatter(*points[ids == k].T, color=colour, zorder=3, **look))  # type: ignore[arg-type]
     labels = [*map(literal, names if classes is None else classes)]
-    ax.legend(dots, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    legend(ax, dots, labels, loc="upper left", bbox_to_anchor=(1, 1))
     xlabel, ylabel = map(
         literal, getattr(X, "columns", ["x₁", "x₂"]) if features is None else features
     )

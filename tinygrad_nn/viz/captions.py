@@ -4,6 +4,7 @@ from functools import cached_property
 
 from tinygrad_nn.graph.display import counted
 from tinygrad_nn.graph.formulas import Formulas, display_name
+from tinygrad_nn.graph.formulas.terms import PATH
 from tinygrad_nn.graph.naming import called_modules
 from tinygrad_nn.graph.outline import Block, Frame
 from tinygrad_nn.graph.snapshot import Entry, Snapshot
@@ -31,11 +32,12 @@ class Captions:
         if block.scope:
             return f"module of {counted(len(block.copies[-1]), 'op')}"
         face = block.face
-        if face.op:
-            return face.op.name
-        # A formula may write the path 0.weight otherwise, but the path is what finds it.
-        is_respelled = face.name == face.given_name and face.name[0].isdigit()
-        return face.name if is_respelled and display_name(face) != face.name else face.role
+        return face.op.name if face.op else Captions.path(face) or face.role
+
+    @staticmethod
+    def path(entry: Entry) -> str | None:
+        """Get a path such as 0.weight, which finds the parameter that formulas call weight₀."""
+        return entry.name if PATH.fullmatch(entry.name) else None
 
     def has_gradient(self, entry: Entry) -> bool:
         """Tell whether there is a gradient worth showing, which ∂L/∂L = 1 is not."""

@@ -55,7 +55,8 @@ class Cards:
     def plain(self, block: Block, alerts: list[Alert]) -> str:
         """Make the text of a plain node: the op or the leaf's name, and the shape."""
         theme, face = self.theme, block.face
-        title, subtitle = self.captions.title(block), shape_text(face.shape)
+        title = self.captions.path(face) or self.captions.title(block)
+        subtitle = shape_text(face.shape)
         if block.kind == "tensor" and face.op:
             operands = [x.name if x.role == "number" else "·" for x in face.inputs]
             title = face.op.name + (f"({', '.join(operands)})" if {*operands} != {"·"} else "")
@@ -97,7 +98,8 @@ class Cards:
         parameters = [x for x in block.inner_leaves if x in used and x.role == "parameter"]
         rows = []
         for entry in parameters[:_MOST_LISTED]:
-            row = [text(display_name(entry), theme.ink), text(shape_text(entry.shape), theme.muted)]
+            name = self.captions.path(entry) or display_name(entry)
+            row = [text(name, theme.ink), text(shape_text(entry.shape), theme.muted)]
             if entry.grad is not None and includes(self.detail, "gradients"):
                 ink = INVISIBLE if entry.index in self.blank_gradients else theme.gradient_ink
                 row.append(text(f"‖∇‖ {norm_text(entry.grad)}", ink))

@@ -111,7 +111,7 @@ class Drawing:
         ]
         # Graphviz keeps a cluster compact, but would let the rest drift into a staircase.
         with dot.subgraph(name="all" if room == "ample" else "cluster_all") as everything:
-            everything.attr(label="", style="invis", margin="0")
+            everything.attr(label="", style="invis", margin="5")
             self._add_nodes(everything, dict(enumerate(nodes)), 0, colours)
         lit_links = {(self.card_of.get(a), self.card_of.get(b)) for a, b in lit_edges}
         for link in self.outline.links:

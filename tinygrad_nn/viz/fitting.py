@@ -21,7 +21,7 @@ Sizes = Sequence[tuple[float, float]]  # the width and height of each block
 
 NODE_GAP, FRAME_MARGIN = 18, 10
 _FRAME_TITLE = 26
-_WIDTH, _HEIGHT = 1890, 1005  # of 1920×1080 pixels, less the footnote and an allowance for error
+_WIDTH, _HEIGHT = 1880, 1000  # of 1920×1080 pixels, less the footnote and an allowance for error
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tinygrad_nn.graph.snapshot import snapshot
 from tinygrad_nn.nn.module import Module
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.probing import quiet
+from tinygrad_nn.viz.captions import Captions
 from tinygrad_nn.viz.plots import add_legend, axes, line_style, literal, show_any_script
 from tinygrad_nn.viz.themes import one_of
 
@@ -129,7 +130,10 @@ def _flow_of_loss(loss: Tensor, by: By | None) -> _Flow:
         by = "step" if is_recurrent else "layer"
     if by != "step":
         parameters.sort(key=lambda entry: entry.users[:1])
-        return _by_layer([(display_name(e), len(e.shape), sizes[e.node]) for e in parameters])
+        names = [Captions.path(e) or display_name(e) for e in parameters]
+        return _by_layer(
+            [(n, len(e.shape), sizes[e.node]) for n, e in zip(names, parameters, strict=True)]
+        )
     if not states:
         raise ValueError("this loss has no loop that carries a state; use by='layer'")
     curves = {}

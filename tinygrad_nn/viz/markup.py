@@ -71,7 +71,7 @@ def estimated_size(label: str) -> tuple[float, float]:
 def _size(element: ElementTree.Element, padding: int = 0) -> tuple[float, float]:
     if element.tag == "font":
         size, lines = int(element.get("point-size", FONT_SIZE)), list(element.itertext())
-        letter = size * (0.55 if element.find("b") is None else 0.6)
+        letter = size * (0.59 if element.find("b") is None else 0.74)
         return letter * max(map(_letters, lines), default=0), 1.2 * size * len(lines)
     padding = int(element.get("cellpadding", padding))
     if element.tag == "td":
@@ -83,8 +83,9 @@ def _size(element: ElementTree.Element, padding: int = 0) -> tuple[float, float]
     return width + edge, sum(max(down for _, down in row) + gap for row in rows) + edge
 
 
-def _letters(line: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) == "W" else 1 for c in line)
+def _letters(line: str) -> float:
+    wide = sum(unicodedata.east_asian_width(c) == "W" for c in line)
+    return len(line) + wide - 0.4 * len(re.findall(r"[ .,/()·₀-₉fijlrt]", line))
 
 
 def shades(grid: list[list[Cell]], weakest: str, strongest: str) -> list[list[str | None]]:

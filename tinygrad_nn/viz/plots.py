@@ -1,7 +1,7 @@
 """Plots on matplotlib. Each takes `ax=` and returns the axes that it drew on."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,20 +53,27 @@ def line_style(ax: "Axes", *, marked: bool) -> dict[str, Any]:
     return {**look, "marker": "o" if marked else "", "markersize": 4}
 
 
+def legend(ax: "Axes", artists: Collection[Any], names: Collection[str], **place: Any) -> None:
+    """Make a legend. The names go in afterwards, as matplotlib skips one that starts with _."""
+    box = ax.legend(artists, ["?"] * len(names), frameon=False, **place)
+    for label, name in zip(box.get_texts(), names, strict=True):
+        label.set_text(name)
+
+
 def add_legend(ax: "Axes") -> None:
-    """List what has a label. Left to itself, matplotlib skips a name that starts with _."""
+    """List what has a label."""
     named = {str(artist.get_label()): artist for artist in [*ax.lines, *ax.collections]}
     named = {name: each for name, each in named.items() if not re.fullmatch(r"|_child\d+", name)}
     if named:
-        ax.legend(named.values(), named.keys(), frameon=False)
+        legend(ax, named.values(), named.keys())
 
 
 def show_any_script(ax: "Axes") -> None:
     """Give the labels a font to fall back on, since matplotlib's own has no Chinese."""
     from matplotlib.font_manager import fontManager
 
-    legend = ax.get_legend()
-    labels = [ax.xaxis.label, ax.yaxis.label, *(legend.get_texts() if legend else [])]
+    box = ax.get_legend()
+    labels = [ax.xaxis.label, ax.yaxis.label, *(box.get_texts() if box else [])]
     labels += ax.get_xticklabels()
     installed = {font.name for font in fontManager.ttflist}
     fallbacks = [name for name in _CJK_FONTS if name in installed]

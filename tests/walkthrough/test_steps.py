@@ -192,6 +192,7 @@ def test_what_is_spread_along_rows_is_written_as_a_column():
     A = Tensor(rng.normal(size=(3, 3)), requires_grad=True)
     m = A.max(axis=1)
     assert tn.explain(m @ m)[A].formula == "∂L/∂A = (∂L/∂m)[:, None] ⊙ [A = m[:, None]]"
+    assert " / " not in str(tn.explain(m @ m)[A])  # no tie to share, in the worked element either
     m = A.max(axis=0)
     assert tn.explain(m @ m)[A].formula == "∂L/∂A = ∂L/∂m ⊙ [A = m]"
 

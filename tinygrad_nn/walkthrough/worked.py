@@ -9,7 +9,17 @@ import numpy as np
 
 from tinygrad_nn.graph.formulas import Formulas
 from tinygrad_nn.graph.formulas.notation import write
-from tinygrad_nn.graph.formulas.terms import DOTS, ZERO, Shape, Term, number, symbol, total, word
+from tinygrad_nn.graph.formulas.terms import (
+    DOTS,
+    ONE,
+    ZERO,
+    Shape,
+    Term,
+    number,
+    symbol,
+    total,
+    word,
+)
 from tinygrad_nn.graph.formulas.tidy import tidy
 from tinygrad_nn.graph.formulas.uses import Use, settled
 from tinygrad_nn.graph.snapshot import Entry
@@ -104,7 +114,7 @@ class _Element:
         self.budget -= 1
         if self.budget < 0:
             raise _Unclear
-        if not isinstance(x, Variable):
+        if not isinstance(x, Variable) or self.terms[x] == ONE:  # such as a count of ties
             return number(value)
         step = self.steps.get(x)
         if step and step.op.elementwise:

@@ -108,6 +108,23 @@ def test_auto_compiles_at_once_only_for_a_long_run(interpreted):
         assert step.backend == backend
 
 
+def test_auto_goes_on_if_numba_is_broken(monkeypatch):
+    monkeypatch.setattr(entry, "_break_even", lambda program: 2)
+    monkeypatch.setitem(sys.modules, "tinygrad_nn.compiler.native.backend", None)
+    double = tn.jit(lambda x: 2 * x)
+    with pytest.warns(UserWarning, match="stays on NumPy"):
+        assert [double(float(i)) for i in range(6)] == [0, 2, 4, 6, 8, 10]
+    assert double.traces == 2
+
+
+def test_a_rare_shape_is_not_worth_compiling(interpreted):
+    total = tn.jit(lambda x: x.sum(), "numba")
+    assert [total(np.ones(n)) for n in range(1, 11)] == list(range(1, 11))
+    assert total.backend == "numpy"
+    assert {total(np.ones(10)) for _ in range(20)} == {10}
+    assert total.backend == "numba"
+
+
 def test_without_numba(monkeypatch):
     monkeypatch.setattr("tinygrad_nn.compiler.function.find_spec", lambda name: None)
     step = Compiled(lambda x: 2 * x, "auto", expected_calls=10**9)

@@ -64,6 +64,16 @@ def test_optimisers_and_schedules_need_one_trace(name, dtype, backend):
     assert compare(scenario, backend).traces == 1
 
 
+@both_backends
+def test_a_network_large_enough_for_work_in_place(backend):
+    def scenario(jit):
+        model, optimizer, step = training(lambda: nn.MLP([4, 700, 3]))
+        step = jit(step)
+        yield [step(X[:4], Y[:4]) for _ in range(3)], state_of(model, optimizer)
+
+    compare(scenario, backend)
+
+
 class Recurrent(nn.Module):
     def __init__(self):
         self.cell, self.head = nn.LSTMCell(2, 3), nn.Linear(3, 3)

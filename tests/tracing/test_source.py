@@ -11,6 +11,7 @@ from tinygrad_nn.tracing.names import Names
 from tinygrad_nn.tracing.program import CHECKS, Program
 from tinygrad_nn.tracing.recording import Recording
 from tinygrad_nn.tracing.source import standalone
+from tinygrad_nn.tracing.spelling import literal
 from tinygrad_nn.tracing.stand_in import StandIn
 from tinygrad_nn.tracing.tracer import Tracer
 
@@ -71,3 +72,10 @@ def test_any_text_becomes_an_identifier_of_its_own():
     exec(f"def f({', '.join(made)}): pass", {})
     assert "np" not in made
     assert "权重" in made
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, int, np.float32, float, np.longdouble])
+def test_literals_read_back_exactly(dtype):
+    numbers = np.array([1, 2, 4], dtype) / dtype(3)
+    for x in (numbers.astype(dtype), np.ones((2, 0), dtype), np.full(3, numbers[1]), numbers[0]):
+        np.testing.assert_array_equal(eval(literal(x)), x, strict=True)

@@ -26,7 +26,8 @@ class Declined(NamedTuple):
 
 
 MISS, FAILED = Declined(), Declined(ran=True)
-_RESERVED = "args kwargs call calls limit node results run error fresh state count MISS FAILED"
+DUE = Declined()  # its guards passed, but it has been used enough to be worth compiling
+_RESERVED = "args kwargs call calls limit node results run error fresh state count MISS FAILED DUE"
 _BUILTINS = "Declined Exception type len id next getattr"
 
 
@@ -61,7 +62,7 @@ class Entry:
         spares = {o: space.names.new(f"spare_{o.name}") for o in state if not o.replaces}
         arguments = [*(sources[x] for x in program.inputs), *spares.values()]
         runner = f"{space.name_of(quiet, 'quiet')}().run(run, " if step.uses_numpy else "run("
-        check = guards.lines + ["if calls >= limit: return MISS"] * (not native)
+        check = guards.lines + ["if calls >= limit: return DUE"] * (not native)
         undo = []
         keep, install = _residence(state, spares, guards)
         if any(each.op in RANDOM_OPS for each in program.instructions):
@@ -83,7 +84,7 @@ class Entry:
             f"return {effects.result}",
         ]
         self.variables = space.values
-        self.variables.update(run=step.run, MISS=MISS, FAILED=FAILED, Declined=Declined)
+        self.variables.update(run=step.run, MISS=MISS, FAILED=FAILED, DUE=DUE, Declined=Declined)
         self.variables.update(calls=0, limit=math.inf, count=sys.getrefcount)
         self.call: Callable[[Any, Any], Any] = space.define(
             "call", block("def call(args, kwargs):", body)

@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any, overload
 
 from tinygrad_nn.compiler.capture import Capture
-from tinygrad_nn.compiler.entry import MISS, Declined, Entry
+from tinygrad_nn.compiler.entry import DUE, MISS, Declined, Entry
 from tinygrad_nn.compiler.hazards import NotFinite
 from tinygrad_nn.compiler.reach import ATOMS, Reach
 from tinygrad_nn.engine import trees
@@ -63,7 +63,7 @@ class Compiled:
         functools.update_wrapper(self, f, updated=())
         self._backend, self._expected_calls = backend, expected_calls
         self._entries: list[Entry] = []  # the most recently used first
-        self._latest: Callable[[Any, Any], Any] = lambda args, kwargs: MISS
+        self._latest: Callable[[Any, Any], Any] = _miss
         self._lock = threading.RLock()
         self._seen: dict[str, Any] = {}
         self._changing: set[str] = set()
@@ -103,25 +103,25 @@ class Compiled:
     def _call_another(self, declined: Declined, args: Any, kwargs: Any) -> Any:
         if mode.transforms or getattr(_tracing, "active", False) or _has_tracers(args, kwargs):
             return self.__wrapped__(*args, **kwargs)  # whoever is recording must see each op
-        attempts = int(declined.ran)
-        for entry in self._entries[1:]:
-            if declined.error or attempts == _MOST_ATTEMPTS:
-                break
-            result = entry.call(args, kwargs)
+        attempts = 0
+        for i, entry in enumerate(self._entries):
+            result = entry.call(args, kwargs) if i else declined  # the first has had its turn
             if type(result) is not Declined:
-                self._put_first(entry)
+                self._keep([entry, *(other for other in self._entries if other is not entry)])
                 return result
             declined, attempts = result, attempts + result.ran
+            if declined is DUE:
+                self._keep([other for other in self._entries if other is not entry])
+            if declined is DUE or declined.error or attempts == _MOST_ATTEMPTS:
+                break
 
-        why = None
-        if declined.error is None:
-            why = self._trace(args, kwargs)
-            if isinstance(why, Entry):
-                self._put_first(why)
-                result = why.call(args, kwargs)
-                if type(result) is not Declined:
-                    return result
-                declined, why = result, None
+        why = None if declined.error else self._trace(args, kwargs, is_due=declined is DUE)
+        if isinstance(why, Entry):
+            self._keep([why, *self._entries])
+            result = why.call(args, kwargs)
+            if type(result) is not Declined:
+                return result
+            declined, why = result, None
         # Nothing has been changed yet, so the function itself can give its result or its error.
         self._other_calls += 1
         try:
@@ -135,26 +135,16 @@ class Compiled:
             warn_user(f"this compiled function ran eagerly, because {why}", EagerWarning)
         return result
 
-    def _put_first(self, entry: Entry) -> None:
-        self._entries = [entry, *(other for other in self._entries if other is not entry)]
-        self._latest = entry.call
-        for dropped in self._entries[MOST_PROGRAMS:]:
-            self._drop(dropped)
+    def _keep(self, entries: list[Entry]) -> None:
+        del entries[MOST_PROGRAMS:]
+        self._other_calls += sum(e.variables["calls"] for e in self._entries if e not in entries)
+        self._entries, self._latest = entries, entries[0].call if entries else _miss
 
-    def _drop(self, entry: Entry) -> None:
-        self._entries.remove(entry)
-        self._other_calls += entry.variables["calls"]
-
-    def _trace(self, args: Any, kwargs: Any) -> Entry | str | None:
+    def _trace(self, args: Any, kwargs: Any, *, is_due: bool) -> Entry | str | None:
         """Make a program for this call, or say why it must run eagerly."""
         calls = self._other_calls + sum(entry.variables["calls"] for entry in self._entries)
         if self.traces >= MOST_PROGRAMS + calls // _CALLS_PER_TRACE:
             return "its shapes, settings or branches change too often to be worth tracing"
-        native = self._backend == "numba" and self.traces < _FIRST_COMPILES
-        for entry in self._entries[:]:
-            if entry.variables["calls"] >= entry.variables["limit"]:
-                self._drop(entry)
-                self._latest, native = (lambda args, kwargs: MISS), True
         self.traces += 1
         try:
             capture = self._capture(args, kwargs)
@@ -166,15 +156,26 @@ class Compiled:
             return None
         except Exception as error:  # most likely a mistake, which will be raised again eagerly
             return f"tracing it raised {error!r}"
+        return self._build(capture, is_due)
+
+    def _build(self, capture: Capture, is_due: bool) -> Entry:
+        """Choose a back end. A NumPy entry may get a limit, after which it is due for Numba."""
         name = getattr(self, "__name__", "step")
-        entry = Entry(capture, name, native)
-        if self._backend == "auto" and not native:
-            if self.traces == 1 and self._expected_calls >= 2 * entry.break_even:  # by a margin
-                return Entry(capture, name, native=True)
-            entry.variables["limit"] = entry.break_even
-        elif self._backend == "numba" and not native:
-            entry.variables["limit"] = _FEW_CALLS
-        return entry
+        if self._backend == "numba" and (is_due or self.traces <= _FIRST_COMPILES):
+            return Entry(capture, name, native=True)
+        entry = Entry(capture, name, native=False)
+        if self._backend == "numpy":
+            return entry
+        is_long = self.traces == 1 and self._expected_calls >= 2 * entry.break_even  # by a margin
+        if not (is_due or is_long):
+            entry.variables["limit"] = entry.break_even if self._backend == "auto" else _FEW_CALLS
+            return entry
+        try:
+            return Entry(capture, name, native=True)
+        except Exception as error:  # such as a Numba too old for this NumPy; the run can go on
+            self._backend = "numpy"
+            warn_user(f"tn.jit stays on NumPy, because Numba raised {error!r}", UserWarning)
+            return entry
 
     def _capture(self, args: Any, kwargs: Any) -> Capture:
         f, kwargs = self.__wrapped__, dict(kwargs)
@@ -195,6 +196,10 @@ class Compiled:
                 return Capture(f, args, kwargs, reach)
             finally:
                 _tracing.active = False
+
+
+def _miss(args: Any, kwargs: Any) -> Declined:
+    return MISS
 
 
 def _has_tracers(*given: Any) -> bool:

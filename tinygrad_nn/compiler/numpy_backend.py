@@ -62,10 +62,20 @@ class LinkedWriter(Writer):
         op, ranks = step.op, [np.ndim(example_of(x)) for x in step.operands]
         if op is products.matmul and ranks == [2, 2]:
             return f"{operands[0]}.dot({operands[1]})"  # it starts up sooner than @
+        if op is elementwise.maximum and _is_relu(step):  # NumPy is slow to compare with a number
+            zeros = self.space.name_of(np.zeros_like(step.result.example), "ZEROS")
+            return f"np.maximum({operands[0]}, {zeros})"
         is_along_matrix = op in (reduce.SUM, reduce.MAX) and step.settings.get("axis")
         if op in _TUNED or is_along_matrix:
             return self.call(step, operands)
         return super().expression(step, operands)
+
+
+def _is_relu(step: Instruction) -> bool:
+    """Tell whether this is max(x, 0), on floats few enough for as many zeros to stay in cache."""
+    x, bound = step.operands
+    is_zero = type(bound) in (int, float) and bound == 0
+    return is_zero and x.dtype.kind == "f" and 512 <= math.prod(x.shape) <= 1 << 16
 
 
 class _ThriftyWriter(LinkedWriter):

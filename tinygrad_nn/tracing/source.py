@@ -4,8 +4,10 @@
 """
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +19,18 @@ from tinygrad_nn.tracing.simplify import must_run, simplify, to_primitives
 from tinygrad_nn.tracing.spelling import HELPERS, is_primitive, literal, spell
 
 _LONGEST_FOLDED = 60
+_COUNTER = re.compile(r"(?:(?<=_)|(?<=\btmp))\d+\b")
 
 
 def tidy(expression: str) -> str:
     """Drop the brackets that an expression does not need."""
+    # The passes of a loop differ only in their counters, so each form is parsed once.
+    counters = iter(_COUNTER.findall(expression))
+    return _COUNTER.sub(lambda _: next(counters), _unparsed(_COUNTER.sub("0", expression)))
+
+
+@lru_cache(maxsize=1024)
+def _unparsed(expression: str) -> str:
     return ast.unparse(ast.parse(expression, mode="eval"))
 
 

@@ -17,6 +17,8 @@ def literal(value: Any) -> str:
     """Write a number, a setting or an array as an expression that needs only NumPy."""
     if isinstance(value, np.ndarray) and value.ndim:
         return _array(value)
+    if isinstance(value, np.longdouble):  # no Python number can hold it
+        return f"np.longdouble({str(value)!r})"
     if isinstance(value, np.ndarray | np.generic):
         return f"{literal(value.dtype)}({literal(value.item())})"
     if isinstance(value, np.dtype):

@@ -11,6 +11,7 @@ import numpy as np
 from tinygrad_nn.ops import elementwise as ops
 from tinygrad_nn.ops import logic, reduce, shape
 from tinygrad_nn.tracing.program import Instruction, example_of
+from tinygrad_nn.tracing.spelling import OPERATORS
 
 BOOL, INT = np.dtype(bool), np.dtype(np.int64)
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -52,13 +53,9 @@ _LIBRARY = {
     ops.power: "{0} ** {1}",
     **{op: f"math.{op.name}({{0}})" for op in (ops.sin, ops.cos, ops.tan, ops.sinh, ops.cosh)},
 }
+_COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
 _TESTS = {
-    _step[np.equal]: "{0} == {1}",
-    _step[np.not_equal]: "{0} != {1}",
-    _step[np.less]: "{0} < {1}",
-    _step[np.less_equal]: "{0} <= {1}",
-    _step[np.greater]: "{0} > {1}",
-    _step[np.greater_equal]: "{0} >= {1}",
+    **{_step[ufunc]: OPERATORS[_step[ufunc]] for ufunc in _COMPARISONS},
     _step[np.isnan]: "{0} != {0}",
     _step[np.isinf]: "abs({0}) == {infinity}",
     _step[np.isfinite]: "abs({0}) < {infinity}",

@@ -147,6 +147,8 @@ def _customary_letter(entry: Entry, *taken: Container[str | None]) -> str | None
 def _name_uniquely(entries: list[Entry], output: Entry) -> None:
     uses = Counter(entry.given_name for entry in entries)
     taken = {name for name, n in uses.items() if n == 1}
+    # Formulas show the path 2.weight as weight₂, so no other tensor may become weight_2.
+    taken |= {"_".join(name.split(".")[::-1]) for name in uses if name and name[0].isdecimal()}
     recomputed = {entry.given_name for entry in entries if entry.inputs}
     stems = {
         role: next((letter for letter in letters if letter not in uses), letters[0])

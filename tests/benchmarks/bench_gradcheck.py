@@ -1,9 +1,11 @@
 """A gradient check beside `torch.autograd.gradcheck`, on a whole model, and on injected faults."""
 
+from importlib.util import find_spec
+
 import numpy as np
 
 import tinygrad_nn as tn
-from tests.benchmarks.harness import around, compare, header, ratio, row, show
+from tests.benchmarks.harness import around, header, median_seconds, ratio, row, show
 from tests.check.faults import tally
 from tinygrad_nn import nn
 
@@ -24,15 +26,11 @@ def ours(name, rows, columns):
     return lambda: tn.gradcheck(FUNCTIONS[name], *inputs)
 
 
-def pytorch(name, rows, columns, fast_mode=False):
+def pytorch(name, rows, columns, fast_mode):
     import torch
 
     inputs = [torch.tensor(x, requires_grad=True) for x in operands(rows, columns)]
     return lambda: torch.autograd.gradcheck(FUNCTIONS[name], inputs, fast_mode=fast_mode)
-
-
-def pytorch_fast_mode(*arguments):
-    return pytorch(*arguments, fast_mode=True)
 
 
 def model(batch, inputs, hidden, activation):
@@ -55,18 +53,24 @@ def model(batch, inputs, hidden, activation):
 
 
 def main(seed):
-    header("Gradient check", "Inputs", "tinygrad_nn", "PyTorch", "Speed-up", "PyTorch, `fast_mode`")
-    cases = [(name, around(seed, 20, 25)) for name in FUNCTIONS]
-    for name, (rows, columns) in [*cases, ("a scalar loss", around(seed, 3, 4))]:
-        times = compare([ours, pytorch, pytorch_fast_mode], name, rows, columns, rounds=1)
-        mine, theirs, fast = map(show, times)
-        row(name, f"{2 * rows * columns:,}", mine, theirs, ratio(times[1], times[0]), fast)
-
+    # One process will do, as PyTorch is loaded only after all of our own timings.
     header("Gradient check of an MLP", "Parameters", "Batch", "tinygrad_nn")
     batch, inputs, hidden = around(seed, 128, 784, 128)
     for activation in ("relu", "tanh", "a faulty op"):
-        (seconds,) = compare([model], batch, inputs, hidden, activation, rounds=1)
+        seconds = median_seconds(model(batch, inputs, hidden, activation))
         row(activation, f"{(inputs + 11) * hidden + 10:,}", batch, show(seconds))
+
+    header("Gradient check", "Inputs", "tinygrad_nn", "PyTorch", "Speed-up", "PyTorch, `fast_mode`")
+    cases = [(name, *around(seed, 20, 25)) for name in FUNCTIONS]
+    cases.append(("a scalar loss", *around(seed, 3, 4)))
+    our_times = [median_seconds(ours(*case)) for case in cases]
+    for (name, rows, columns), mine in zip(cases, our_times, strict=True):
+        theirs, fast = (
+            find_spec("torch") and median_seconds(pytorch(name, rows, columns, fast_mode))
+            for fast_mode in (False, True)
+        )
+        times = show(mine), show(theirs), ratio(theirs, mine), show(fast)
+        row(name, f"{2 * rows * columns:,}", *times)
 
     header("Built-in rules at scales from 1e-8 to 1e8", "Checks")
     for outcome, count in sorted(tally(seed, share=1).items()):

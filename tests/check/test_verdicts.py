@@ -209,6 +209,50 @@ def test_inconclusive_with_the_reason(name):
     assert name.partition(",")[0] in report.reason
 
 
+def test_light_dropout_is_seen_to_be_random():
+    for draws in map(np.random.default_rng, range(30)):
+        report = check(lambda z, r=draws: z * (r.random(2) > 0.1), lambda g, z: g, x[:2])
+        assert "random" in report.reason
+
+
+def add_and_take_away(z, k):
+    y = np.sin(z)
+    y += k
+    return y - k
+
+
+FLATTENED = {
+    "whole": (lambda z, k: (np.sin(z) + k) - k, np.cos),
+    "in place": (add_and_take_away, np.cos),
+    "one term": (lambda z, k: (np.sin(z) + k) - k + z, lambda z: np.cos(z) + 1),
+    "a loss": (lambda z, k: k - (k - np.sin(z).sum()), np.cos),
+    "two sums": (lambda z, k: (np.exp(z / 9) + k) - (z + k), lambda z: np.exp(z / 9) / 9 - 1),
+}
+
+
+@pytest.mark.parametrize("k", [1e14, 1e16, -1e30])
+@pytest.mark.parametrize("name", FLATTENED)
+def test_a_signal_that_a_sum_swallows_is_not_called_wrong(name, k):
+    f, slope = FLATTENED[name]
+    by_hand = check(lambda z: f(z, k), lambda g, z: g * slope(z), x[:2])
+    recorded = tn.gradcheck(lambda z: f(z, k), x[:2], raise_on_failure=False)
+    assert (by_hand.verdict, recorded.verdict) == ("inconclusive", "inconclusive")
+    assert "lost in rounding" in by_hand.reason
+
+
+@pytest.mark.parametrize(
+    "f", [np.zeros_like, lambda z: 0 * z, lambda z: relu(-9 - z * z), lambda z: relu(z - 9 + 1e-15)]
+)
+def test_a_function_that_is_really_flat_has_no_such_excuse(f):
+    assert check(f, lambda g, z: g, x).verdict == "wrong"
+
+
+def test_an_array_that_the_function_keeps_adds_up_as_usual():
+    kept = []
+    check(lambda z: kept.append(z) or (z + 1e20) - 1e20, lambda g, z: g, x)
+    assert not any(((z + 1e20) - 1e20).any() for z in kept)
+
+
 @pytest.mark.parametrize(
     ("words", "case"),
     [

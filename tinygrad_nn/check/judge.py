@@ -10,6 +10,7 @@ from tinygrad_nn.check.line import USUAL_RUNG, Line
 from tinygrad_nn.check.noise import backward_noise, forward_noise
 from tinygrad_nn.check.problem import Problem, Variable, norm
 from tinygrad_nn.check.slopes import Slopes, slopes_by_step
+from tinygrad_nn.check.swallowing import hidden_rounding
 from tinygrad_nn.ops.op import Array
 
 MATCH = 1e-7
@@ -51,6 +52,11 @@ class Judge:
         """The rounding error in each claimed gradient."""
         return backward_noise(self.problem)
 
+    @cached_property
+    def hidden(self) -> float:
+        """The rounding error inside the function that its values do not show."""
+        return hidden_rounding(self.problem)
+
     def claims_zero(self, x: Variable) -> bool:
         """Tell whether a variable's whole gradient is zero, or mere rounding error."""
         claim = abs(self.problem.claims[x].ravel())
@@ -71,6 +77,9 @@ class Judge:
         found = found or _short_climb(line, claim, enough) or self._study(line, claim, enough)
         if found.wrong and found.kink and self.trusts_kinks:
             return found._replace(wrong=False)
+        if found.wrong and np.isfinite(claim) and self.hidden:
+            blurred = self._weigh(line, claim, slopes_by_step(line.ladder(), self.hidden))
+            found = found if blurred.wrong else blurred
         if found.error <= max(enough, SHARP * abs(found.slope)) or found.wrong:
             return found
         # A gradient of zero has no size of its own to compare with.

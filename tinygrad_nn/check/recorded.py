@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinygrad_nn.check.problem import Problem, Variable
-from tinygrad_nn.engine.node import Node
+from tinygrad_nn.engine.node import Node, ancestors
 from tinygrad_nn.engine.partials import pull_back
 from tinygrad_nn.engine.tensor import Tensor
 from tinygrad_nn.ops.op import Array
@@ -46,7 +46,17 @@ def problems_by_order(
 
 def _problem(variables: Sequence[Variable], record: Record) -> Problem:
     def forward(values: Sequence[Array]) -> list[Array]:
-        return [np.asarray(y.value) for y in record(values).outputs]
+        if not any(isinstance(x, np.ndarray) and type(x) is not np.ndarray for x in values):
+            return [np.asarray(y.value) for y in record(values).outputs]
+        # A Tensor holds only plain arrays, so run the recorded ops again on the watched ones.
+        leaves, outputs = record([np.asarray(x) for x in values])
+        known = dict(zip(leaves, values, strict=True))
+        for node in ancestors(outputs):
+            if node.op and node.parents:
+                known[node] = node.op(
+                    *(known.get(x, x.value) for x in node.parents), **node.settings
+                )
+        return [np.asarray(known.get(y, y.value)) for y in outputs]
 
     def backward(values: Sequence[Array], gs: Sequence[Array]) -> list[Array]:
         leaves, outputs = record(values)

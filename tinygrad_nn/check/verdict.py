@@ -32,7 +32,7 @@ def examine(problem: Problem, subject: str, *, trusts_kinks: bool = False) -> Re
 
     unclear = [found for each in surveys if not each.wrong for found in each.unclear]
     # Randomness that is rare, such as light dropout, may have slipped through the first test.
-    if not problem.repeats(32 if findings or unclear else 1):
+    if not problem.repeats(32 if findings or unclear or thorough else 1):
         return Report("inconclusive", subject, reason=wording.RANDOM)
 
     passed = [each for each in surveys if not each.wrong and not each.unclear]
@@ -40,7 +40,7 @@ def examine(problem: Problem, subject: str, *, trusts_kinks: bool = False) -> Re
     if findings:
         return replace(report, verdict="wrong", coverage=wording.the_rest(passed))
     if unclear:
-        reason, coverage = wording.why_unclear(unclear), wording.the_rest(passed)
+        reason, coverage = wording.why_unclear(judge, unclear), wording.the_rest(passed)
         return replace(report, verdict="inconclusive", reason=reason, coverage=coverage)
     if not surveys:
         return Report("inconclusive", subject, reason="Backward gives no gradient to check.")

@@ -48,7 +48,7 @@ def the_rest(passed: Sequence[Survey]) -> list[str]:
     return [f"Right: {listed(each.variable.name for each in passed)}."] if passed else []
 
 
-def why_unclear(unclear: Sequence[Measurement]) -> str:
+def why_unclear(judge: Judge, unclear: Sequence[Measurement]) -> str:
     """Give the reason for an inconclusive check."""
     found, line = unclear[0], unclear[0].line
     names = listed(each.line.variable.name for each in unclear)
@@ -65,7 +65,8 @@ def why_unclear(unclear: Sequence[Measurement]) -> str:
             f"The function has no measurable slope at {where}: it jumps, is infinitely steep, or "
             "is undefined nearby. Choose another point."
         )
-    if not (finest.left or finest.right) and found.error * line.reach > 1e10 * rounding:
+    is_flat = not (finest.left or finest.right or judge.hidden)
+    if is_flat and found.error * line.reach > 1e10 * rounding:
         return (
             f"The function is a staircase near {where}: flat up close, where backward gives "
             f"{found.claim:.3g}. Either that is wrong, or the signal is lost in rounding inside "
@@ -74,7 +75,7 @@ def why_unclear(unclear: Sequence[Measurement]) -> str:
     return (
         f"The signal is lost in rounding for {names}. At {where}, backward gives "
         f"{found.claim:.3g}, but the slope can only be measured to ± {found.error:.0e}. Remove "
-        "large constants from the result, avoid saturation, or use float64 throughout."
+        "large constants, avoid saturation, or use float64 throughout."
     )
 
 

@@ -5,7 +5,8 @@ from tests.benchmarks.harness import compare, header, ratio, row, show
 
 CONTENDERS = {
     "tinygrad_nn": steps.ours,
-    "PyTorch eager": steps.pytorch,
+    "PyTorch": steps.pytorch_modules,
+    "PyTorch, no modules": steps.pytorch,
     "`jax.jit`": steps.jax_jit,
     "HIPS autograd": steps.hips_autograd,
     "MyGrad": steps.my_grad,
@@ -14,7 +15,7 @@ CONTENDERS = {
 
 
 def main(seed):
-    header("Eager step", *CONTENDERS, "Speed-up over PyTorch")
+    header("Eager step", *CONTENDERS, "Speed-up over PyTorch", "and with no modules")
     for name, sizes in steps.workloads(seed):
         times = compare(CONTENDERS.values(), *sizes)
-        row(name, *map(show, times), ratio(times[1], times[0]))
+        row(name, *map(show, times), ratio(times[1], times[0]), ratio(times[2], times[0]))

@@ -156,7 +156,40 @@ def my_grad(*sizes):
     return _functional(value_and_grad, sizes)
 
 
+def pytorch_modules(*sizes):
+    """The same step as ours, line for line: a model of modules, a loss function, an optimiser."""
+    import torch
+    from torch import nn
+
+    (X, y, weights), (_, m, p, k) = data(*sizes), sizes
+    activation = nn.Sigmoid() if k == 1 else nn.ReLU()
+    model = nn.Sequential(nn.Linear(m, p, bias=k > 1), activation, nn.Linear(p, k, bias=k > 1))
+    for parameter, w in zip(model.parameters(), weights, strict=True):
+        parameter.data = torch.tensor(w.T.copy())
+    X, y = torch.from_numpy(X), torch.from_numpy(y)
+    if k == 1:  # mse_loss is twice the squared error, so half the rate takes the same step
+        criterion, optimizer = (
+            nn.functional.mse_loss,
+            torch.optim.SGD(model.parameters(), SGD_RATE / 2),
+        )
+    else:
+        criterion, optimizer = (
+            nn.functional.cross_entropy,
+            torch.optim.Adam(model.parameters(), ADAM_RATE),
+        )
+
+    def step():
+        optimizer.zero_grad()
+        loss = criterion(model(X), y)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return learning(step)
+
+
 def pytorch(*sizes, compile=lambda f: f):
+    """PyTorch at its leanest: bare tensors and no modules."""
     import torch
 
     X, y, weights = data(*sizes)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
+from numpy import ndarray
 
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.ops.op import Array, Recorder
@@ -17,7 +18,7 @@ _number = lru_cache(maxsize=256, typed=True)(Node)
 
 def to_array(data: Any, dtype: Any = None, *, needs_float: bool = False) -> Array:
     """Copy `data` into an array of real numbers, or say why that cannot be done."""
-    if type(data) is np.ndarray:
+    if type(data) is ndarray:
         array: Array = data.copy("K")
     elif isinstance(data, Recorder) and data._level < 2:  # a tracer stands in for an array
         array = np.copy(cast(Any, data))
@@ -32,7 +33,7 @@ def to_array(data: Any, dtype: Any = None, *, needs_float: bool = False) -> Arra
 
 
 def _from_python(data: Any) -> Array:
-    if getattr(data, "mask", None) is not None and isinstance(data, np.ndarray):
+    if getattr(data, "mask", None) is not None and isinstance(data, ndarray):
         raise TypeError("a masked array would lose its mask; pass array.filled(...) instead")
     try:
         return np.array(data)
@@ -56,7 +57,7 @@ def constant(x: Any, dtype: Any = None, *, keep_scalar: bool = True) -> Node:
     if keep_scalar and not value.ndim:
         return Node(value.item())  # unlike NumPy's scalars, Python's leave float32 as it is
     node = Node(value)
-    if isinstance(x, np.ndarray):
+    if isinstance(x, ndarray):
         node.owner = weakref.ref(x)  # so that a diagram can find the array's name
     return node
 
@@ -79,7 +80,7 @@ def seed_for(root: Node, grad: Array) -> Array:
     if grad is not None:
         return like(root.value, grad, "the gradient given to backward")
     if not root.value.shape:
-        return root.value.dtype.type(1)
+        return root.value.dtype.type(1.0)
     if root.value.size != 1:
         raise ValueError(
             f"backward needs a scalar, but this tensor has shape {root.value.shape}. Reduce it "

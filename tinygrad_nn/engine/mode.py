@@ -18,6 +18,7 @@ class Scope:
     kind: type
     position: Position
     outer: "Scope | None"
+    is_ours: bool  # the module runs no code of the user's, so `position` is that of its ops too
 
 
 class _Mode(threading.local):

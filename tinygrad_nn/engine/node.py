@@ -64,8 +64,8 @@ def ancestors(roots: Iterable[Node], *, constants: bool = False, since: int = 0)
 
     `constants` includes nodes that need no gradient, and `since` leaves out older nodes.
     """
-    found = list(dict.fromkeys(roots))
-    seen = set(found)
+    seen = {*roots}
+    found = [*seen]
     for node in found:  # the list grows as we go, so a deep graph needs no recursion
         if node.released:
             raise RuntimeError(

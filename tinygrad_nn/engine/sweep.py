@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import attrgetter
 
 import numpy as np
+from numpy import float64
 
 from tinygrad_nn.engine.mistakes import check_rule_result
 from tinygrad_nn.engine.node import Node
@@ -58,7 +59,7 @@ def sweep(
 def fitted(part: Array, g: Array, node: Node, position: int) -> Array:
     """Make what a rule returned into a gradient for the input, so that no rule has to."""
     x = node.parents[position].value
-    if type(part) is type(x) is np.float64 and math.isfinite(part):
+    if type(part) is type(x) is float64 and math.isfinite(part):
         return part  # a plain number needs none of the following
     is_stretched = getattr(part, "shape", None) != x.shape
     if is_stretched:

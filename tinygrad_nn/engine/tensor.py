@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy import float64
 
 from tinygrad_nn.engine import memory, mistakes, nonfinite
 from tinygrad_nn.engine.convert import constant, seed_for, to_array
@@ -18,7 +19,7 @@ from tinygrad_nn.ops.op import Array, Op, Settings
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.origin import user_position
 
-NUMPY_VALUES = frozenset({np.ndarray, np.float64, np.float32, float, int})
+NUMPY_VALUES = frozenset({np.ndarray, float64, np.float32, float, int})
 
 
 class Tensor(Convertible):
@@ -70,13 +71,14 @@ class Tensor(Convertible):
         except (ValueError, IndexError, TypeError) as error:
             mistakes.explain_failure(error, op, parents)
             raise
-        if type(value) is not np.float64:
+        if type(value) is not float64:
             value = mistakes.check_result(value, op, parents)
 
         if requires_grad and len(parents) != op.smooth_inputs:
             requires_grad = any(p.requires_grad and op.has_rule(i) for i, p in enumerate(parents))
-        requires_grad = requires_grad and mode.recording
-        node = Node(value, requires_grad, user_position(3), op, parents, settings, mode.scope)
+        requires_grad, scope = requires_grad and mode.recording, mode.scope
+        position = scope.position if scope and scope.is_ours else user_position(3)
+        node = Node(value, requires_grad, position, op, parents, settings, scope)
         if not requires_grad:
             memory.limit_history(node)
 

@@ -9,25 +9,25 @@ from tinygrad_nn.ops.op import Array
 
 Activation = str | Callable[[Array], Array] | None
 
-_NAMES = ("sigmoid", "tanh", "relu", "gelu", "silu", "elu", "leaky_relu", "softplus")
-
 
 def identity(x: Array) -> Array:
     """Leave the weighted sum as it is."""
     return x
 
 
+_NAMES = ("sigmoid", "tanh", "relu", "gelu", "silu", "elu", "leaky_relu", "softplus")
+_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    **{name: getattr(functions, name) for name in _NAMES},
+    **dict.fromkeys(["none", "identity", "linear"], identity),
+}
+
+
 def activation_function(activation: Activation) -> Callable[[Array], Array]:
     """Look up an activation by name. A function is taken as it is, and None means none."""
-    if callable(activation):
-        return activation
-    name = "identity" if activation is None else str(activation).lower()
-    if name in ("identity", "linear"):
-        return identity
-    if name not in _NAMES:
+    function = activation if callable(activation) else _FUNCTIONS.get(str(activation).lower())
+    if function is None:
         choices = ", ".join(_NAMES)
         raise ValueError(f"unknown activation {activation!r}; use {choices}, None or a function")
-    function: Callable[[Array], Array] = getattr(functions, name)
     return function
 
 
@@ -50,6 +50,7 @@ class Apply(Module):
 
 class _Fixed(Module):
     _function: Callable[[Array], Tensor]
+    _is_ours = True
 
     def forward(self, x: Array) -> Tensor:
         """Apply the activation to each element."""

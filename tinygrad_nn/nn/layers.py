@@ -28,6 +28,8 @@ class Linear(Module):
     (5, 2)
     """
 
+    _is_ours = True
+
     def __init__(self, m: int, p: int, bias: bool = True) -> None:
         self.weight = Parameter(xavier_uniform((m, p)))
         self.bias = Parameter(np.zeros(p)) if bias else None

@@ -49,6 +49,12 @@ class Module:
     """
 
     training = True
+    _is_ours = False  # a shortcut for the commonest layers: see `Scope`
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "forward" in vars(cls) and "_is_ours" not in vars(cls):
+            cls._is_ours = False
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """Compute the output. Call the module itself, not this method."""
@@ -59,7 +65,7 @@ class Module:
         if mode.before_module:
             mode.before_module(self)
         outer = mode.scope
-        mode.scope = Scope(weakref.ref(self), type(self), user_position(2), outer)
+        mode.scope = Scope(weakref.ref(self), type(self), user_position(2), outer, self._is_ours)
         try:
             return self.forward(*inputs, **options)
         finally:

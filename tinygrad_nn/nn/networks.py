@@ -61,6 +61,7 @@ class TwoLayerNet(Module):
     ) -> None:
         activation_function(activation)
         self.activation = activation
+        self._is_ours = type(self) is TwoLayerNet and isinstance(activation, str)
         self.W = Parameter(xavier_uniform((m, p)))
         self.V = Parameter(xavier_uniform((p, outputs)))
         self.b = Parameter(np.zeros(p)) if bias else None

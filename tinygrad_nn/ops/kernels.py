@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from tinygrad_nn.ops.op import Array
 
@@ -18,9 +19,14 @@ _SMALL = 512  # below this many elements, the number of NumPy calls is all that 
 _IN_CACHE = 1 << 14
 
 
+def matmul(a: Array, b: Array) -> Array:
+    """Compute a @ b. For matrices, `dot` does the same and starts up sooner."""
+    return a.dot(b) if type(a) is type(b) is ndarray and a.ndim == b.ndim == 2 else a @ b
+
+
 def gate(x: Array, keep: Array) -> Array:
     """Compute `np.where(keep, x, 0)` with no branch, by multiplying the bits of x by 0 or 1."""
-    if type(x) is np.ndarray and x.size > _SMALL and x.itemsize in _BITS:
+    if type(x) is ndarray and x.size > _SMALL and x.itemsize in _BITS:
         return (x.view(_BITS[x.itemsize]) * np.asarray(keep, bool)).view(x.dtype)
     return np.where(keep, x, 0)[()]  # for scalars a scalar, as a ufunc gives
 
@@ -36,13 +42,13 @@ def broadcast_to(x: Array, *, shape: Axes) -> Array:
 
 
 @lru_cache(maxsize=64)
-def _ones(length: int, dtype: np.dtype[Any]) -> Array:
-    return np.ones(length, dtype)
+def _ones(shape: int | Axes, dtype: np.dtype[Any]) -> Array:
+    return np.ones(shape, dtype)
 
 
 def add_up(x: Array, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
     """Sum. NumPy is slow along one axis of a narrow matrix, so BLAS does those."""
-    if type(x) is np.ndarray and x.ndim == 2 and x.dtype.char in "fd":
+    if type(x) is ndarray and x.ndim == 2 and x.dtype.char in "fd":
         rows, columns = x.shape
         if axis == (0,) and rows <= 8 * _SMALL:
             total = _ones(rows, x.dtype).dot(x)
@@ -55,30 +61,22 @@ def add_up(x: Array, *, axis: Axes | None = None, keepdims: bool = False) -> Arr
 
 def largest(x: Array, *, axis: Axes | None = None, keepdims: bool = False) -> Array:
     """Take the maximum. Many short rows are quicker to reduce as a few long columns."""
-    if axis == (1,) and type(x) is np.ndarray and x.ndim == 2 and x.shape[1] <= 32 <= len(x):
+    if axis == (1,) and type(x) is ndarray and x.ndim == 2 and x.shape[1] <= 32 <= len(x):
         x = np.asfortranarray(x)
     return _maximum(x, axis, keepdims=keepdims)
 
 
-def _shifted_columns(z: Array) -> Array:
-    """Give each sample a column, so that NumPy runs along the long axis. Shift its top to 0."""
-    columns = z.T.copy() if z.shape[1] <= 32 else z.T.copy("K")
-    columns -= _maximum(columns, 0)
-    return columns
-
-
-def softmax_rows(z: Array) -> Array:
-    """Compute the softmax of each row of a matrix, in few and quick NumPy calls."""
-    weights = np.exp(_shifted_columns(z))
-    weights /= _ones(len(weights), z.dtype).dot(weights)
-    return weights.T
-
-
-def cross_entropy_sum(z: Array, t: Array) -> Array:
-    """Compute −Σ t·ln softmax(z) for finite logits, and rows of t that sum to 1."""
-    shifted = _shifted_columns(z)
-    totals = _ones(len(shifted), z.dtype).dot(np.exp(shifted))
-    return np.log(totals).dot(_ones(len(z), z.dtype)) - vdot(shifted.T, t)
+def moderate_softmax(z: Array) -> Array:
+    """Compute the softmax of each row with no shift, or give None if the scores need one."""
+    if type(z) is not ndarray or z.ndim != 2 or z.dtype.char not in "fd" or not z.size:
+        return None
+    flat, classes = z.ravel("K"), z.shape[1]
+    if not -40 < flat[flat.argmin()] <= flat[flat.argmax()] < 40:  # float32 still holds e⁻⁸⁰
+        return None
+    weights = np.exp(z)
+    # A square of ones puts each row's total in every column, which spares a slow broadcast.
+    weights /= weights.dot(_ones((classes, classes if classes <= 16 else 1), z.dtype))
+    return weights
 
 
 @lru_cache(maxsize=64)
@@ -88,7 +86,7 @@ def _identity(length: int, dtype: np.dtype[Any]) -> Array:
 
 def one_hot(ids: Array, *, classes: int, dtype: np.dtype[Any]) -> Array:
     """Make rows that are 1 at each class id, and refuse ids that are not classes."""
-    if type(ids) is np.ndarray and ids.dtype == np.intp and ids.size and classes <= 64:
+    if type(ids) is ndarray and ids.dtype == np.intp and ids.size and classes <= 64:
         # Read as unsigned, a negative id is huge, so one maximum checks both ends.
         unsigned = ids.ravel().view(np.uintp)
         if unsigned[unsigned.argmax()] < classes:

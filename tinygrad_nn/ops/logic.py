@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from tinygrad_nn.ops import kernels
 from tinygrad_nn.ops.op import Array, Op, Recorder
@@ -34,7 +35,7 @@ detach = Op("detach", lambda x: x, None)
 
 def all_finite(x: Array) -> Array:
     """Tell whether `x` is free of NaN and infinity. One dot product settles the usual case."""
-    if type(x) is not np.ndarray:
+    if type(x) is not ndarray:
         return ALL_FINITE(x) if isinstance(x, Recorder) else math.isfinite(x)
     flat = x.ravel("K")
     return math.isfinite(kernels.vdot(flat, flat)) or bool(np.isfinite(flat).all())

@@ -4,9 +4,8 @@
 number of samples. The functions in `nn.losses` check and align their arguments first.
 """
 
-import math
-
 import numpy as np
+from numpy import ndarray
 
 from tinygrad_nn.ops import kernels
 from tinygrad_nn.ops.elementwise import gate, sigmoid, softplus
@@ -16,15 +15,17 @@ from tinygrad_nn.ops.op import Array, Op
 _total = np.add.reduce
 
 
+def _sum_of_squares(x: Array) -> Array:
+    return kernels.vdot(x, x) if type(x) is ndarray else _total(x**2, None)
+
+
 def _weighted(t: Array, logs: Array) -> Array:
     return gate(t * logs, t != 0)  # a class that is not the target counts 0, even against ln 0
 
 
 def _cross_entropy(z: Array, t: Array, *, n: int) -> Array:
-    if type(z) is type(t) is np.ndarray and z.ndim == 2:
-        loss = kernels.cross_entropy_sum(z, t) / n
-        if math.isfinite(loss):
-            return loss
+    if type(t) is ndarray and (p := kernels.moderate_softmax(z)) is not None:
+        return 0 - kernels.vdot(t, np.log(p)) / n
     return 0 - _total(_weighted(t, LOG_SOFTMAX(z, axis=(z.ndim - 1,))), None) / n
 
 
@@ -38,13 +39,13 @@ ABSOLUTE_ERROR = Op(
 )
 SQUARED_ERROR = Op(
     "squared_error",
-    lambda y, t, *, n: _total((y - t) ** 2, None) / (2 * n),
+    lambda y, t, *, n: _sum_of_squares(y - t) / (2 * n),
     lambda g, loss, y, t, *, n: g * (y - t) / n,
     lambda g, loss, y, t, *, n: g * (t - y) / n,
 )
 MSE_LOSS = Op(
     "mse_loss",
-    lambda y, t, *, n: _total((y - t) ** 2, None) / n,
+    lambda y, t, *, n: _sum_of_squares(y - t) / n,
     lambda g, loss, y, t, *, n: g * 2 * (y - t) / n,
     lambda g, loss, y, t, *, n: g * 2 * (t - y) / n,
 )

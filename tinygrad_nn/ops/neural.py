@@ -20,8 +20,8 @@ def _shifted(x: Array, axis: Axes) -> Array:
 
 
 def _softmax(x: Array, *, axis: Axes) -> Array:
-    if type(x) is np.ndarray and axis == (1,) and x.ndim == 2 and x.size and x.dtype.char in "fd":
-        return kernels.softmax_rows(x)
+    if axis == (1,) and (quickly := kernels.moderate_softmax(x)) is not None:
+        return quickly
     weights = np.exp(_shifted(x, axis))
     return weights / _total(weights, axis)
 

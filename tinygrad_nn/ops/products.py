@@ -1,6 +1,5 @@
 """Matrix products, and the other sums of products."""
 
-import operator
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tinygrad_nn.ops import kernels
 from tinygrad_nn.ops.elementwise import multiply
 from tinygrad_nn.ops.op import Array, Op, VariadicOp
 from tinygrad_nn.ops.rearrange import diagonal
@@ -18,7 +18,7 @@ from tinygrad_nn.ops.shape import as_array, merge_axes, ravel, reshape
 def _matmul_left_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     """For Y = A·B, ∂L/∂A = ∂L/∂Y · Bᵀ."""
     if a.ndim == b.ndim == 2:
-        return np.dot(g, b.T)  # np.dot is @ for matrices, and starts up sooner
+        return kernels.matmul(g, b.T)
     if b.ndim == 1:
         return g * b if a.ndim == 1 else g[..., None] * b[None, :]
     if a.ndim == 1:
@@ -29,7 +29,7 @@ def _matmul_left_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
 def _matmul_right_rule(g: Array, y: Array, a: Array, b: Array) -> Array:
     """For Y = A·B, ∂L/∂B = Aᵀ · ∂L/∂Y."""
     if a.ndim == b.ndim == 2:
-        return np.dot(a.T, g)
+        return kernels.matmul(a.T, g)
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim <= 2 < a.ndim:  # one B serves a whole batch, which is then just more rows
@@ -41,11 +41,11 @@ def _rows(x: Array) -> Array:
     return x.reshape(int(np.prod(x.shape[:-1])), x.shape[-1])
 
 
-matmul = Op("matmul", operator.matmul, _matmul_left_rule, _matmul_right_rule)
+matmul = Op("matmul", kernels.matmul, _matmul_left_rule, _matmul_right_rule)
 
 AFFINE = Op(
     "affine",
-    lambda x, w, b: (np.dot(x, w) if x.ndim == 2 else x @ w) + b,
+    lambda x, w, b: kernels.matmul(x, w) + b,
     lambda g, y, x, w, b: _matmul_left_rule(g, y, x, w),
     lambda g, y, x, w, b: _matmul_right_rule(g, y, x, w),
     lambda g, y, x, w, b: g,

@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from tinygrad_nn.ops.op import Array
 
@@ -43,15 +44,15 @@ class Bundle:
     def suits(ws: Sequence[Array], slots: Sequence[Slots]) -> bool:
         """Tell whether bundling these parameters is possible, and worth it."""
         kinds = {(type(w), w.dtype, s["step"], *s) for w, s in zip(ws, slots, strict=True)}
-        is_plain = all(type(x) in (np.ndarray, int) for s in slots for x in s.values())
+        is_plain = all(type(x) in (ndarray, int) for s in slots for x in s.values())
         is_small = sum(w.size for w in ws) <= _MOST_ELEMENTS
-        return len(kinds) == 1 and type(ws[0]) is np.ndarray and is_plain and is_small
+        return len(kinds) == 1 and type(ws[0]) is ndarray and is_plain and is_small
 
     def holds(self, ws: Sequence[Array], slots: Sequence[Slots]) -> bool:
         """Tell whether the slots are still views of our vectors, and in step with each other."""
         step, vectors = slots[0]["step"], self._vectors
-        for w, each in zip(ws, slots, strict=True):
-            if type(w) is not np.ndarray or w.dtype is not self._dtype or each["step"] != step:
+        for i, each in enumerate(slots):
+            if type(ws[i]) is not ndarray or ws[i].dtype is not self._dtype or each["step"] != step:
                 return False
             for name in vectors:
                 if getattr(each[name], "base", None) is not vectors[name]:
@@ -59,7 +60,10 @@ class Bundle:
         return True
 
     def _split(self, vector: Array) -> list[Array]:
-        return [vector[where].reshape(shape) for where, shape in self._pieces]
+        return [
+            vector[where] if len(shape) == 1 else vector[where].reshape(shape)
+            for where, shape in self._pieces
+        ]
 
     def update(
         self, rule: Update, ws: Sequence[Array], gs: Sequence[Array], step: int

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 import numpy as np
+from numpy import ndarray
 
 from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.engine.tensor import Tensor
@@ -60,18 +61,18 @@ class Optimizer:
                 gs.append(g)
                 slots.append(self.slots[i])
 
+        together = None
         if len(due) == len(self.params) > 1 and len(slots[0]) > 1 and self._bundled(ws, gs):
             assert self._bundle is not None
-            values = self._bundle.update(self.update, ws, gs, slots[0]["step"])
-        else:
-            values = [*map(self.update, ws, gs, slots)]
-        for parameter, w, new in zip(due, ws, values, strict=True):
+            together = self._bundle.update(self.update, ws, gs, slots[0]["step"])
+        for i, parameter in enumerate(due):
+            new = together[i] if together else self.update(ws[i], gs[i], slots[i])
             # The dtype differs if the model was converted, or a setting is a NumPy scalar.
-            parameter._overwrite(new if new.dtype == w.dtype else new.astype(w.dtype))
+            parameter._overwrite(new if new.dtype == ws[i].dtype else new.astype(ws[i].dtype))
             parameter._grad_at = None  # used up, so clipping leaves it alone
 
     def _bundled(self, ws: list[Array], gs: list[Array]) -> bool:
-        if type(gs[0]) is not np.ndarray or not hasattr(self.update, "elementwise"):
+        if type(gs[0]) is not ndarray or not hasattr(self.update, "elementwise"):
             return False
         if self._bundle is None or not self._bundle.holds(ws, self.slots):
             self._bundle = Bundle(ws, self.slots) if Bundle.suits(ws, self.slots) else None

@@ -35,6 +35,10 @@ def add(a, b):
     return a + b
 
 
+def normalised(z):
+    return (z - z.mean(0)) / z.std(0)
+
+
 MISTAKES = {
     "sign": (np.cos, lambda g, z: g * np.sin(z), x),
     "sign, tiny": (lambda z: 1e-8 * np.sin(z), lambda g, z: -1e-8 * g * np.cos(z), x),
@@ -69,6 +73,9 @@ MISTAKES = {
     "shape": (np.sum, lambda g, z: g, x),
     "unknown": (np.tanh, lambda g, z: g * (1 - np.tanh(z)), x),
     "diagonal": (softmax, lambda g, z: g * softmax(z) * (1 - softmax(z)), A),
+    "diagonal, batch norm": (normalised, lambda g, z: g / z.std(0), wide),
+    "diagonal, large": (normalised, lambda g, z: g / z.std(0), np.tile(wide, (9, 9))),
+    "overwrite, by its own use": (lambda z: z[[1, 1]], lambda g, z: g * [0, 1], x[:2]),
     "unknown, one number": (np.sin, lambda g, z: g * (np.cos(z) + 0.1), 0.7),
 }
 
@@ -88,6 +95,12 @@ def test_a_finding_has_the_worst_element_with_both_values():
     assert (finding.analytic, finding.numeric) == pytest.approx((2 * x[worst], x[worst] / 3))
     assert "6× too large, and b has 6 elements: a missing 1/n?" in said(report)
     assert "Right: a." in said(report)
+
+
+def test_a_slope_within_its_error_is_written_as_zero():
+    text = said(check(*MISTAKES["diagonal, batch norm"]))
+    assert "the slope is 0 ± " in text
+    assert "for an incoming gradient of ones" in text
 
 
 def test_every_bad_argument_is_named():
@@ -188,6 +201,11 @@ UNDECIDED = {
         lambda g, a, b: (1e18 * g, -g * np.cos(b)),
         x,
         x,
+    ),
+    "lost in rounding, a ripple": (
+        lambda z: z + 1e-7 * np.sin(1e7 * z) + 1e10,
+        lambda g, z: g * (1 + np.cos(1e7 * z)),
+        x[:4],
     ),
     "no measurable slope": (np.sqrt, lambda g, z: g / 2 / np.sqrt(z), np.array([0.0, 1.0])),
     "lost in rounding, one term": (

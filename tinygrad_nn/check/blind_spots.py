@@ -40,9 +40,7 @@ def in_signs(problem: Problem, inputs: Sequence[Variable]) -> Iterator[str]:
 
 def _bends_at_zero(problem: Problem, x: Variable) -> bool:
     def at(factor: float) -> Array:
-        return problem.output_at(
-            [np.asarray(y.value * factor) if y is x else y.value for y in problem.variables]
-        )
+        return problem.output_at(problem.with_value(x, factor * x.value))
 
     middle = at(0.0)
     long, short = (norm(at(t) + at(-t) - 2 * middle) / t for t in (1e-3, 1e-5))

@@ -169,7 +169,7 @@ class _Case:
 
     def _one_term(self, terms: Terms) -> Iterator[Diagnosis]:
         """See whether each wrong element got just one of the contributions that it should add."""
-        uses, is_last, is_own = set(), True, True
+        uses, is_last = set(), True
         for index in map(tuple, np.argwhere(self.bad)[:8].tolist()):
             parts = np.asarray(terms(index))
             used = np.flatnonzero(abs(parts) > self.tolerance[index])
@@ -178,13 +178,6 @@ class _Case:
                 return
             uses.add(len(used))
             is_last &= bool(hits[used[-1]])
-            is_own &= parts.size == self.found.size and bool(hits.reshape(self.found.shape)[index])
-        if is_own and self.bad[self.telling].all():
-            yield Diagnosis(
-                "diagonal",
-                "only the Jacobian's diagonal is used, as if the function were elementwise. Each "
-                "element also moves other outputs, through a sum or a mean.",
-            )
         if len(uses) == 1 and self.bad[self.known].all() and not is_last:
             yield Diagnosis(
                 "missing_sum",

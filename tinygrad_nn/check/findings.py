@@ -14,6 +14,11 @@ from tinygrad_nn.check.search import Survey
 from tinygrad_nn.ops.op import Array
 
 _SAMPLE = 12  # elements of a large variable to measure, so that a pattern can show
+_DIAGONAL = Diagnosis(
+    "diagonal",
+    "backward follows only the direct path, as if the function were elementwise. Each element "
+    "also moves other outputs, through a mean, a sum or a softmax.",
+)
 
 
 def wrong_shape(problem: Problem, x: Variable) -> Finding:
@@ -36,6 +41,9 @@ def wrong_values(judge: Judge, survey: Survey) -> Finding:
     survey.measure(judge, judge.problem.rng.permutation(x.value.size)[:_SAMPLE])
     element, found = worst(survey)
     found, proviso = plainly(found)
+    if abs(found.slope) <= found.error and not found.kink:  # as when outputs have a fixed sum
+        found = found._replace(slope=0.0)
+        proviso = proviso or ", for an incoming gradient of ones" * (judge.problem.output.size > 1)
     cause, text = _diagnose(judge, survey)
     bad, measured = len(survey.wrong), len(survey.elements)
     if x.value.size == 1:
@@ -113,42 +121,40 @@ def _diagnose(judge: Judge, survey: Survey) -> Diagnosis:
         return Diagnosis("nonlinear", text)
     if first.cause in ("unknown", "order") and (abs(right) > 10 * tolerance).any():
         for repaired, diagnosis in _repairs(problem, x):
-            if (abs(repaired - right.ravel()) <= tolerance.ravel())[
-                np.isfinite(right.ravel())
-            ].all():
+            if (abs(repaired.reshape(claim.shape) - right) <= tolerance)[np.isfinite(right)].all():
                 return diagnosis
+    could_be_diagonal = first.cause in ("unknown", "overwrite", "missing_sum")
+    if could_be_diagonal and local is not None and problem.shapes == [claim.shape]:
+        index = x.index(worst(survey)[0])
+        is_coupled = (abs(terms(index)) > tolerance[index]).sum() > 1
+        is_elementwise = np.allclose(claim.ravel(), problem.weights * local.ravel(), atol=0.0)
+        if is_coupled and is_elementwise and len(survey.wrong) == len(survey.elements):
+            return _DIAGONAL
     return first
 
 
 def _repairs(problem: Problem, x: Variable) -> Iterator[tuple[Array, Diagnosis]]:
     """Undo a few common slips from outside, by changing what backward is given or returns."""
     outputs, weights = problem.shaped(problem.output), problem.shaped(problem.weights)
-    for place, y in enumerate(problem.variables):
 
-        def given(value: Array, place: int = place) -> Array:
-            return problem.claims_at(
-                [*problem.values[:place], value, *problem.values[place + 1 :]]
-            )[x]
+    def given(y: Variable, value: Array) -> Array:
+        return problem.claims_at(problem.with_value(y, value))[x]
 
-        if (
-            y is not x
-            and problem.claims[y] is not None
-            and problem.claims[y].shape == x.value.shape
-        ):
+    for y in problem.variables:
+        other = problem.claims[y]
+        if y is not x and other is not None and other.shape == x.value.shape:
             text = f"the gradient of {x.name} is returned in the place of {y.name}."
-            yield problem.claims[y].ravel(), Diagnosis("swapped", text)
+            yield other, Diagnosis("swapped", text)
         if _is_square(y.value):
             text = f"backward uses {y.name} where its transpose is needed, or the reverse."
-            yield given(y.value.mT.copy()), Diagnosis("transpose", text)
+            yield given(y, y.value.mT.copy()), Diagnosis("transpose", text)
         if y is x and [x.value.shape] == problem.shapes:
             text = f"backward uses the input {x.name} where its formula needs the output."
-            yield given(outputs[0]), Diagnosis("input_for_output", text)
+            yield given(y, outputs[0]), Diagnosis("input_for_output", text)
     if len(weights) == 1 and _is_square(weights[0]):
         text = "the incoming gradient is transposed, or a transpose of it is missing."
-        yield (
-            problem.claims_at(problem.values, weights[0].mT.ravel())[x],
-            Diagnosis("transpose", text),
-        )
+        repaired = problem.claims_at(problem.values, weights[0].mT.ravel())[x]
+        yield repaired, Diagnosis("transpose", text)
 
 
 def _is_square(value: Array) -> bool:

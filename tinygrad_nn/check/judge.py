@@ -77,7 +77,7 @@ class Judge:
         found = found or _short_climb(line, claim, enough) or self._study(line, claim, enough)
         if found.wrong and found.kink and self.trusts_kinks:
             return found._replace(wrong=False)
-        if found.wrong and np.isfinite(claim) and self.hidden:
+        if found.wrong and np.isfinite(claim) and self.hidden:  # the last innocent reason
             blurred = self._weigh(line, claim, slopes_by_step(line.ladder(), self.hidden))
             found = found if blurred.wrong else blurred
         if found.error <= max(enough, SHARP * abs(found.slope)) or found.wrong:

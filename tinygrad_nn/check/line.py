@@ -29,7 +29,6 @@ class Line:
         self.reach = float(self.scales[0]) if self.single else 1.0
         self.direction = np.ones(1) if self.single else self._random_direction()
         self.evaluations = 0
-        self._place = problem.variables.index(variable)
         self._rungs: dict[int, Rung] = {}
         self.moved = np.zeros(problem.output.size, bool)  # the outputs that have changed so far
 
@@ -47,10 +46,9 @@ class Line:
 
     def values_at(self, distance: float) -> list[Array]:
         """Get every variable's value at a point of the line."""
-        values = list(self.problem.values)
-        moved = values[self._place] = values[self._place].copy()
+        moved = self.variable.value.copy()
         moved.reshape(-1)[self.elements] = self.start + distance * self.direction
-        return values
+        return self.problem.with_value(self.variable, moved)
 
     def change(self, distance: float) -> Array:
         """Get the change in each weighted output. It is NaN outside the function's domain.

@@ -95,11 +95,7 @@ class Problem:
     def nonlinear(self) -> set[Variable]:
         """The variables whose claim does not scale with the incoming gradient, as it must."""
         scaled = self.claims_at(self.values, OTHER_WEIGHT * self.weights)
-        claims = {
-            x: g.ravel()
-            for x, g in self.claims.items()
-            if np.size(g) == x.value.size and g is not None
-        }
+        claims = self.claims_at(self.values)
         return {x for x, g in claims.items() if norm(scaled[x] - OTHER_WEIGHT * g) > 1e-5 * norm(g)}
 
     def weighted(self, weights: Array) -> "Problem":
@@ -139,6 +135,10 @@ class Problem:
             x: g.ravel() if np.shape(g) == x.value.shape and g is not None else x.scales * np.nan
             for x, g in zip(self.variables, found, strict=True)
         }
+
+    def with_value(self, variable: Variable, value: Array) -> list[Array]:
+        """Get the variables' values, with one of them replaced."""
+        return [np.asarray(value) if x is variable else x.value for x in self.variables]
 
     def random_way(self) -> list[Array]:
         """Draw a direction that moves each element in proportion to its size."""

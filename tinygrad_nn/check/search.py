@@ -27,9 +27,7 @@ class Survey:
     variable: Variable
     elements: dict[int, Measurement] = field(default_factory=dict)
     groups: list[Measurement] = field(default_factory=list)  # that passed
-    doubts: list[Measurement] = field(
-        default_factory=list
-    )  # groups never settled, and slopes never seen
+    doubts: list[Measurement] = field(default_factory=list)  # unsettled groups, unseen slopes
     on_kinks: set[int] = field(default_factory=set)  # no group can vouch for these
 
     @property

@@ -1,10 +1,12 @@
 """Whatever a function can reach may change. The call then gives the eager result, or refuses."""
 
 import collections
+import contextvars
 import dataclasses
 import functools
 import math
 import random
+import threading
 import traceback
 import types
 
@@ -93,6 +95,7 @@ ROUTES = {
     "property of slots": lambda: in_attribute(Slotted, lambda c: c.doubled),
     "computed name": lambda: in_attribute(type("C", (), {}), lambda c: getattr(c, chr(107))),
     "module": lambda: in_attribute(lambda: types.ModuleType("settings")),
+    "thread's own": lambda: in_attribute(threading.local),
     "layer": lambda: in_attribute(nn.Module),
     "function attribute": lambda: in_attribute(lambda: lambda: None),
     "list": lambda: in_container(lambda: [None]),
@@ -269,6 +272,7 @@ def test_indices_are_checked(backend):
 
 
 rng, history, numbers, seen = np.random.default_rng(0), [], iter(range(9)), set()
+ordered, setting = collections.OrderedDict(a=1, b=2), contextvars.ContextVar("setting")
 W = nn.Parameter(x)
 view = W.data
 hidden = functools.cache(lambda: nn.Parameter(1.0))
@@ -288,6 +292,9 @@ REFUSED = {
     "format it outside": lambda x: f"{x[0]:.2f}",
     "gave a tuple": lambda x: np.histogram(x),
     "stores a SimpleNamespace": lambda x: types.SimpleNamespace(x=x),
+    "floating-point errors": np.errstate(divide="raise")(lambda x: np.log(x)),
+    "edits ordered": lambda x: ordered.move_to_end("a"),
+    "edits setting": lambda x: setting.set(2) and None,
     "share memory": lambda x: (W.data.fill(0), view * x),
     "cannot be followed": lambda x: hidden() * x,
 }
@@ -310,7 +317,8 @@ def test_a_refusal_says_why_and_changes_nothing(reason):
     def state():
         draws = rng.bit_generator.state, tn.ops.random.generator().bit_generator.state
         grads = [(p.grad, type(p)) for p in model.parameters()]
-        return repr((model.state_dict(), optimizer.state_dict(), grads, draws, history, seen, W))
+        held = history, seen, W, ordered, setting.get(None)
+        return repr((model.state_dict(), optimizer.state_dict(), grads, draws, held))
 
     before = state()
     with pytest.raises(tn.TraceError, match=reason):

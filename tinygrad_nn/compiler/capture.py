@@ -1,5 +1,6 @@
 """Run a function once on tracers, note what it did, and undo all of it."""
 
+import contextvars
 import copy
 from collections import Counter, deque
 from collections.abc import Callable
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.compiler.hazards import calls_watched, randomness_watched
-from tinygrad_nn.compiler.reach import MISSING, Kind, Place, Reach, extras_of, put
+from tinygrad_nn.compiler.place import MISSING, InContext, Kind, Place, put
+from tinygrad_nn.compiler.reach import Reach, extras_of
 from tinygrad_nn.compiler.watch import Watch
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.origin import assigned_name
@@ -53,7 +55,7 @@ class Capture:
                     randomness_watched(reach, self.program),
                     calls_watched(reach, self.program) as nodes,
                 ):
-                    self.result = f(*self.stand_ins.get(reach.args, args), **kwargs)
+                    self.result = self._call(f, self.stand_ins.get(reach.args, args), kwargs)
             except Exception:
                 if self.program.refusal is None:
                     raise
@@ -61,6 +63,17 @@ class Capture:
                 raise self.program.refusal
             self._find_writes()
         _name_variables(nodes)
+
+    def _call(self, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        variables = [place for place in self.reach.places if type(place.holder) is InContext]
+        if not variables:
+            return f(*args, **kwargs)
+        context = contextvars.copy_context()  # since setting a variable cannot be undone
+        result = context.run(f, *args, **kwargs)
+        for place in variables:
+            if context.run(place.read) is not place.value:
+                raise _changed(place)
+        return result
 
     def _substitute(self, undo: ExitStack) -> None:
         """Put a tracer in each live place, having arranged for everything to be put back."""
@@ -135,7 +148,9 @@ class Capture:
             if isinstance(place.contents, list):
                 if len(value) != len(place.contents):
                     raise _changed(place)
-            elif place.contents.keys() - members_of(value).keys():
+            elif place.contents.keys() - members_of(value).keys() or (
+                is_item and not _starts_with(value, place.contents)
+            ):
                 raise _changed(place)
             else:
                 for key, now in members_of(value).items():
@@ -164,11 +179,18 @@ def members_of(x: Any) -> Any:
     return x if is_container else vars(x)
 
 
+def _starts_with(mapping: Any, before: Any) -> bool:
+    """Tell whether a mapping still has its old keys, in their old order."""
+    return list(mapping)[: len(before)] == list(before)
+
+
 def _refill(container: Any, contents: Any) -> None:
     if isinstance(container, np.ndarray):
         if not same_contents(container, contents):
             container[...] = contents
     elif isinstance(container, dict):
+        if not _starts_with(container, contents):
+            container.clear()
         for key in container.keys() - contents.keys():
             del container[key]
         for key, value in contents.items():
@@ -181,7 +203,7 @@ def _refill(container: Any, contents: Any) -> None:
 
 def snapshot(x: Any) -> Any:
     """Copy the elements of a collection or a table."""
-    return x.copy() if hasattr(x, "copy") else copy.copy(x)
+    return x.copy() if hasattr(x, "copy") else copy.deepcopy(x)
 
 
 def same_contents(x: Any, before: Any) -> bool:
@@ -197,7 +219,7 @@ def same_contents(x: Any, before: Any) -> bool:
             theirs.dtype,
             theirs.tobytes(),
         )
-    return bool(x == before)
+    return bool(x == before) and (not isinstance(before, dict) or [*x] == [*before])
 
 
 def _changed(place: Place) -> TraceError:

@@ -10,7 +10,7 @@ from tinygrad_nn.compiler import results
 from tinygrad_nn.compiler.capture import Capture
 from tinygrad_nn.compiler.code import Namespace
 from tinygrad_nn.compiler.guards import Guards
-from tinygrad_nn.compiler.reach import ATOMS, Kind, Place, put
+from tinygrad_nn.compiler.place import ATOMS, Kind, Place, put
 from tinygrad_nn.compiler.watch import STALE, Watch
 from tinygrad_nn.engine import node as graph
 from tinygrad_nn.engine.tensor import Tensor
@@ -72,7 +72,12 @@ class Effects:
         for place, variable in capture.inputs.items():
             if type(variable.example) is np.ndarray and not capture.reach.optimizer_of(place):
                 self._built[id(capture.stand_ins[place])] = guards.inputs[variable]
+        for watch in capture.watches.values():
+            for attribute, array in watch.lent.items():
+                self._built[id(array)] = f"{guards.object(watch.place)}.{attribute}"
+        self._live = set(self._built)  # the arrays that the caller can reach by another route
         self.result = self._build(capture.result, "result")
+        building, self.lines = self.lines, []  # it may read .data and .grad, so they come first
         for watch in capture.watches.values():
             self._update_tensor(watch)
         for optimizer, i, watch, _, after in capture.used:
@@ -83,6 +88,7 @@ class Effects:
                 )
                 if watch in self._gradients:
                     self._gradients[watch].holders.append(used)
+        self.lines += building
         self._update_places()
         self._refuse_overlaps()
 
@@ -205,6 +211,8 @@ class Effects:
     def _expression(self, x: Any, name: str) -> str:
         name_of, place = self.space.name_of, self.capture.reach.found.get(id(x))
         if type(x) is StandIn:
+            if x._view and id(x._view.owner) in self._live and (view := self._view(x, name)):
+                return view
             twins = [o for o in self.outputs if o.operand is x.variable and x.variable.is_number]
             return (twins[0] if twins else self._output(x, name)).name
         if place is not None and place.kind is not Kind.CONTENT:
@@ -234,6 +242,22 @@ class Effects:
             )
         local = self.space.names.new(name)
         self.lines.append(f"{local} = {text}")
+        return local
+
+    def _view(self, x: StandIn, name: str) -> str | None:
+        """Take a view of a live array again, so that a write into the result reaches the array."""
+        views = []
+        while x._view:
+            views.append(x._view)
+            x = x._view.base
+        if any(np.ndim(i) for view in views for i in view.indices):
+            return None
+        name_of, local, base = self.space.name_of, self.space.names.new(name), self._built[id(x)]
+        for view in reversed(views):
+            operands = ", ".join([base, *(self._build(i, "i") for i in view.indices)])
+            call = f"{name_of(view.op.forward)}({operands}, **{name_of(view.settings)})"
+            self.lines.append(f"{local} = {call}")
+            base = local
         return local
 
     def _tensor(self, x: Tensor, name: str) -> str:

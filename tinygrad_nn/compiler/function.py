@@ -10,7 +10,8 @@ from typing import Any, overload
 from tinygrad_nn.compiler.capture import Capture
 from tinygrad_nn.compiler.entry import DUE, MISS, Declined, Entry
 from tinygrad_nn.compiler.hazards import NotFinite
-from tinygrad_nn.compiler.reach import ATOMS, Reach
+from tinygrad_nn.compiler.place import ATOMS
+from tinygrad_nn.compiler.reach import Reach
 from tinygrad_nn.engine import trees
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.ops.op import Recorder
@@ -24,7 +25,7 @@ _FIRST_COMPILES = 8  # after these, a program must be used a few times before Nu
 _FEW_CALLS = 20
 _CALLS_PER_TRACE = 50  # once the first traces are spent, each further one must be earned
 
-_tracing = threading.local()
+_tracing: set[int] = set()  # the thread that is tracing, if any
 _one_trace_at_a_time = threading.RLock()  # a trace borrows whatever its function can reach
 
 
@@ -73,6 +74,9 @@ class Compiled:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Give what the function would, and do to tensors and optimisers what it would."""
+        # A trace must see each op, and must not wait for a thread that is waiting to trace.
+        if _tracing and threading.get_ident() in _tracing:
+            return self.__wrapped__(*args, **kwargs)
         with self._lock:
             result = self._latest(args, kwargs)
             if type(result) is not Declined:
@@ -101,7 +105,7 @@ class Compiled:
         return self._entries[0]
 
     def _call_another(self, declined: Declined, args: Any, kwargs: Any) -> Any:
-        if mode.transforms or getattr(_tracing, "active", False) or _has_tracers(args, kwargs):
+        if mode.transforms or _has_tracers(args, kwargs):
             return self.__wrapped__(*args, **kwargs)  # whoever is recording must see each op
         attempts = 0
         for i, entry in enumerate(self._entries):
@@ -191,11 +195,11 @@ class Compiled:
             if not changing <= self._changing:
                 self._changing |= changing
                 reach = Reach(f, args, kwargs, self._changing)
-            _tracing.active = True
             try:
+                _tracing.add(threading.get_ident())
                 return Capture(f, args, kwargs, reach)
             finally:
-                _tracing.active = False
+                _tracing.clear()
 
 
 def _miss(args: Any, kwargs: Any) -> Declined:

@@ -1,13 +1,15 @@
 """Write the code that checks whether a program still applies, and fetches its inputs."""
 
 import keyword
+import threading
 from types import MethodType
 
 import numpy as np
 
 from tinygrad_nn.compiler.capture import Capture, members_of, same_contents
 from tinygrad_nn.compiler.code import Namespace
-from tinygrad_nn.compiler.reach import ATOMS, MISSING, Kind, Place, extras_of
+from tinygrad_nn.compiler.place import ATOMS, MISSING, Kind, Place
+from tinygrad_nn.compiler.reach import extras_of
 from tinygrad_nn.compiler.watch import Watch
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.optim.optimizer import Optimizer
@@ -71,6 +73,9 @@ class Guards:
         if place.holder is None:
             place.loose = place in self.objects
             read = self.object(place)
+        elif value is MISSING and place.is_item:
+            self.require(f"{name_of(place.key)} not in {name_of(place.holder)}")
+            return
         elif value is MISSING:
             bare = Place(None, place.holder, place.key, place.is_item, place.path, MISSING)
             self.require(f"{name_of(bare.read)}() is {name_of(MISSING)}")
@@ -93,20 +98,28 @@ class Guards:
             same = f"{read} is {name_of(value, place.label)}"
             if isinstance(value, (*ATOMS, MethodType)) and type(value) not in (bool, type(None)):
                 same += f" or type({read}) is {name_of(type(value))} and {read} == {name_of(value)}"
+                if isinstance(value, float | np.floating) and value == 0:  # 0.0 == -0.0
+                    same += f" and np.signbit({read}) == {bool(np.signbit(value))}"
             self.require(same)
 
         if place.contents is not None:
             self._guard_length(place)
 
     def _guard_length(self, place: Place) -> None:
-        """Notice new items, and new attributes, which may hide those of the class."""
+        """Notice new or reordered items, and new attributes, which may hide the class's."""
         value, name, length = place.value, self.object(place), len(place.contents)
         if members_of(value) is not value:
-            attributes = f"{name}.__dict__" if place.loose else self.space.name_of(vars(value))
+            varies = place.loose or isinstance(value, threading.local)
+            attributes = f"{name}.__dict__" if varies else self.space.name_of(vars(value))
             self.require(f"len({attributes}) == {length}")
-        elif place.loose and isinstance(value, dict) and value:
+            return
+        if hasattr(value, "__dict__"):  # a subclass of a container
+            self.require(f"len({name}.__dict__) == {len(vars(value))}")
+        if not place.loose and (isinstance(value, tuple) or _is_slots(place)):
+            return
+        if isinstance(place.contents, dict) and value:
             self.require(f"[*{name}] == {self.space.name_of([*value])}")
-        elif place.loose or not (isinstance(value, tuple) or _is_slots(place)):
+        else:
             self.require(f"len({name}) == {length}")
 
     def _fetch(self, read: str, variable: Variable) -> None:

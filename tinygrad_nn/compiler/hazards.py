@@ -21,7 +21,7 @@ from tinygrad_nn.optim.optimizer import Optimizer
 from tinygrad_nn.tracing.recording import Recording
 from tinygrad_nn.tracing.stand_in import StandIn
 
-_RECORD = Tensor._record.__code__
+_RECORD, _REPR = Tensor._record.__code__, Tensor.__repr__.__code__
 _USES = {_RECORD, Tensor._lend.__code__, Optimizer.step.__code__}
 _FAULTS = {nonfinite.forward_fault.__code__, nonfinite.backward_fault.__code__}
 _ADVICE = (
@@ -84,6 +84,8 @@ def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
         if event == "call":
             if frame.f_code in _FAULTS:
                 raise NotFinite
+            if frame.f_code is _REPR and type(value := frame.f_locals["self"]._value) is StandIn:
+                value._for_text()
             if frame.f_code in _USES:
                 variables = frame.f_locals
                 if any(map(is_hidden, variables.get("operands", [variables["self"]]))):

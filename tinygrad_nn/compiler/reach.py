@@ -7,19 +7,22 @@ things that may have changed by the next call.
 import array
 import enum
 import functools
+import gc
 import io
 import logging
+import operator
 import random
 import sys
 import weakref
 from collections import deque
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
-from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
+from collections.abc import Container, Iterable, Iterator
+from contextvars import ContextVar
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.compiler.place import ATOMS, MISSING, InContext, Kind, Place
 from tinygrad_nn.compiler.usage import is_library, names_in_methods, usage_of
 from tinygrad_nn.engine.mode import no_grad
 from tinygrad_nn.engine.tensor import Tensor
@@ -29,80 +32,10 @@ from tinygrad_nn.optim.optimizer import Optimizer
 from tinygrad_nn.tracing.tracer import TraceError
 
 MOST_PLACES = 20_000
-MISSING: Any = object()
-ATOMS = (bool, int, float, complex, str, bytes, range, slice, type(None), np.generic, np.dtype)
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_INERT = (io.IOBase, logging.Logger, enum.Enum, no_grad, np.ufunc)
+_INERT = (io.IOBase, logging.Logger, enum.Enum, no_grad, np.ufunc, CodeType)
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "copy", "replace"}
-
-
-class Kind(enum.Enum):
-    """How compiled code treats a value."""
-
-    FIXED = "it must stay the same"
-    LIVE = "it is an input, so only its type and shape must stay the same"
-    TENSOR = "its value and gradient are inputs"
-    CONTENT = "it cannot be an input, so its elements must stay the same"
-
-
-@dataclass(eq=False)
-class Place:
-    """An attribute or an item, and the value that it had when the call began."""
-
-    parent: "Place | None"
-    holder: Any
-    key: Any
-    is_item: bool
-    path: str
-    value: Any
-    kind: Kind = Kind.FIXED
-    loose: bool = False  # another object of the same make may stand here next time
-    writable: bool = True
-    first: "Place | None" = None  # where the same object was found before
-    contents: Any = None  # a copy of the object's items or attributes
-
-    @property
-    def label(self) -> str:
-        """A short name for the value."""
-        is_named = self.is_item and isinstance(self.key, str)
-        return self.key if is_named else self.path.rpartition(".")[2]
-
-    @property
-    def is_argument(self) -> bool:
-        """Whether the value is passed in, alone or in lists, tuples and dicts."""
-        place = self
-        while place.parent is not None and place.is_item:
-            place = place.parent
-        return place.parent is None and place.loose
-
-    @property
-    def can_be_set(self) -> bool:
-        """Whether another value can be put here."""
-        return self.holder is not None and not isinstance(self.holder, tuple)
-
-    def read(self) -> Any:
-        """Get what is here now."""
-        try:
-            if self.is_item:
-                is_absent = isinstance(self.holder, dict) and self.key not in self.holder
-                return MISSING if is_absent else self.holder[self.key]
-            if isinstance(self.holder, type):
-                return vars(self.holder)[self.key]
-            return object.__getattribute__(self.holder, self.key)
-        except (LookupError, AttributeError, ValueError):  # ValueError is an empty cell's
-            return MISSING
-
-
-def put(holder: Any, key: Any, is_item: bool, value: Any) -> None:
-    """Set an item or an attribute, past any `__setattr__`."""
-    if is_item and value is MISSING:
-        del holder[key]
-    elif is_item:
-        holder[key] = value
-    elif value is MISSING:
-        object.__delattr__(holder, key)
-    else:
-        (type if isinstance(holder, type) else object).__setattr__(holder, key, value)
 
 
 def extras_of(tensor: Tensor) -> list[str]:
@@ -200,6 +133,7 @@ class Reach:
             hasattr(type(value), "__array__") and is_library(type(value).__module__)
         ):
             place.kind = Kind.CONTENT
+            self._open_keys(place, value if isinstance(value, set | frozenset) else ())
         else:
             self._open_object(place)
 
@@ -222,11 +156,20 @@ class Reach:
         """Follow a link that cannot be pointed elsewhere."""
         self.places.append(Place(parent, None, None, False, path, value, writable=False))
 
+    def _open_keys(self, place: Place, keys: Iterable[Any]) -> None:
+        """Follow the objects among a dict's keys or a set's members."""
+        for i, key in enumerate(keys):
+            if isinstance(key, tuple | frozenset):
+                self._open_keys(place, key)
+            elif not isinstance(key, ATOMS):
+                self._add_fixed(place, key, f"list({place.path})[{i}]")
+
     def _open_container(self, place: Place) -> None:
         value = place.value
         key: Any
         is_mapping = isinstance(value, dict | MappingProxyType)
         items = value.values() if is_mapping else value
+        self._open_keys(place, value if is_mapping else ())
         if len(value) > 64 and all(isinstance(x, ATOMS) for x in items):
             place.kind = Kind.CONTENT
             return
@@ -261,11 +204,20 @@ class Reach:
                 self._add(place, vars(value), key, f"{path}.{key}", is_item=True)
         elif isinstance(value, type):
             self._open_class(place, value, "__init__")
+            self._open_class(place, type(value))
         elif isinstance(value, Op):
             for function in (value.forward, *value.rules):
                 self._add_fixed(place, function, f"the op {value.name}")
         elif isinstance(value, weakref.ref):
             self._add_fixed(place, value(), f"{path}()")
+        elif isinstance(value, memoryview):
+            self._add_fixed(place, value.obj, f"{path}.obj")
+        elif isinstance(value, _DICT_VIEWS):
+            self._add_fixed(place, gc.get_referents(value)[0], f"{path}.mapping")
+        elif isinstance(value, ContextVar):
+            self._add(place, InContext(value), "value", f"{path}.get()", writable=False)
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self._names.add("attrgetter")
         elif links := _links(value):
             for key in links:
                 self._add_fixed(place, getattr(value, key), "self" if key == "__self__" else path)
@@ -285,13 +237,16 @@ class Reach:
             return
         usage, namespace = usage_of(code), function.__globals__
         self._names |= usage.attributes
-        for name in list(namespace) if "globals" in usage.variables else usage.variables:
-            if name in namespace or name not in function.__builtins__:
-                self._add(place, namespace, name, name, is_item=True)
+        names = list(usage.variables)  # with the builtins, which a new global would hide
+        if not {"globals", "eval", "exec"}.isdisjoint(names):
+            names += [name for name in namespace if name != "__builtins__"]
+            self._names.add("vars")
+        for name in names:
+            self._add(place, namespace, name, name, is_item=True)
         place.contents = dict(vars(function))
         for name in usage.modules:
             self._add_fixed(place, sys.modules.get(name), name)
-        for key in ("__defaults__", "__kwdefaults__", *self._wanted(vars(function))):
+        for key in ("__code__", "__defaults__", "__kwdefaults__", *self._wanted(vars(function))):
             if getattr(function, key) is not None:
                 self._add(place, function, key, f"{place.path}.{key}")
 

@@ -4,7 +4,7 @@ import weakref
 from functools import cache
 from typing import Any
 
-from tinygrad_nn.compiler.reach import Place
+from tinygrad_nn.compiler.place import Place
 from tinygrad_nn.compiler.results import Sealed, sealed
 from tinygrad_nn.engine.node import Node
 from tinygrad_nn.engine.tensor import Tensor
@@ -66,6 +66,8 @@ class Watch:
         tensor.__class__ = self.kind
         self.end, self.end_gradient = tensor._current(), tensor._gradient()
         self.end_at = tensor._grad_at
+        loans = {"data": tensor._data_loan, "grad": tensor._grad_loan}
+        self.lent = {attribute: loan.array for attribute, loan in loans.items() if loan}
         self.moved = self.end is not self.start
         self.has_new_gradient = self.end_gradient is not self.start_gradient or (
             "_grad" in self.written - self.read

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tinygrad_nn.origin import line_of, user_position
 from tinygrad_nn.tracing.program import Program, Variable
 from tinygrad_nn.tracing.tracer import TraceError
@@ -19,6 +21,17 @@ class Recording(Program):
     finished: bool = False
     random_state: Any = None  # of the library's generator, as the recorded draws leave it
     inside_op: int = 0
+    error_state: Any = field(default_factory=np.geterr)  # NumPy's, when the trace began
+
+    def check_error_state(self) -> None:
+        """Refuse to go on if the traced code has asked NumPy to raise, as programs never do."""
+        if any(
+            how in ("raise", "call") for _, how in np.geterr().items() - self.error_state.items()
+        ):
+            self.refuse(
+                "compiled code cannot raise NumPy's floating-point errors, as np.errstate asks "
+                "here. Test the result with np.isfinite instead."
+            )
 
     def refuse(self, reason: str) -> NoReturn:
         """Give up, and point at the user's line."""

@@ -5,6 +5,7 @@ its value, as `if` does, it answers, and adds a check that later calls give the 
 """
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, VariadicOp, plain
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
 from tinygrad_nn.origin import is_percent_formatting, user_position
+from tinygrad_nn.tracing.messages import is_being_printed, is_raising
 from tinygrad_nn.tracing.program import (
     CHECKS,
     EXPECT,
@@ -127,6 +129,7 @@ class StandIn(Tracer):
         self, op: Op, operands: Sequence[Array], settings: Settings, any_shape: bool = False
     ) -> "StandIn":
         program, values = self.program, [*map(plain, operands)]
+        program.check_error_state()
         value = quiet().run(op.forward, *values, **settings)
         if type(value) not in (np.ndarray, *NUMBERS) and not issubclass(type(value), np.generic):
             program.refuse(
@@ -273,15 +276,19 @@ class StandIn(Tracer):
         bool(same.all() if self.shape else same)
         return value
 
+    def _for_text(self) -> Array:
+        """Give the value away to be formatted. Text can choose a key, unless it is just printed."""
+        self.program.formatted = True
+        return self.value if self.program.finished or is_being_printed() else self._pin()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         array = np.array(self._pin("an ndarray"), dtype)
         array.flags.writeable = bool(copy)  # a write would not reach the original
         return array
 
     def __float__(self) -> float:
-        if is_percent_formatting(user_position()):
-            self.program.formatted = True
-            return float(self.value)
+        if is_percent_formatting(user_position()) or is_raising(sys._getframe(1)):
+            return float(self._for_text())
         return float(self._pin("a float"))
 
     def __int__(self) -> int:
@@ -305,15 +312,13 @@ class StandIn(Tracer):
         return hash(self.value if self.shape else self._pin())
 
     def __format__(self, spec: str) -> str:
-        self.program.formatted = True
-        return format(self.value, spec)
+        return format(self._for_text(), spec)
 
     def __str__(self) -> str:
         return format(self, "")
 
     def __repr__(self) -> str:
-        self.program.formatted = True
-        return repr(self.value)
+        return repr(self._for_text())
 
     def __deepcopy__(self, memo: object = None) -> "StandIn":
         return StandIn(self.program, self.variable)

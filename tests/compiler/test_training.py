@@ -413,3 +413,15 @@ def test_threads_take_turns(backend):
         yield state_of(model, optimizer)
 
     compare(scenario, backend)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_shared_softmax_holds_for_scores_of_any_size(dtype):
+    def scenario(jit):
+        f = jit(tn.value_and_grad(nn.cross_entropy))
+        scores = np.array([[1, -1, 0], [0.5, 2, -3]], dtype)
+        yield [f(scale * scores, np.array([1, 2])) for scale in (1, 13, 20, 148, 1e4)]
+        yield f(np.array([[0, -np.inf, 1], [1, 2, 3]], dtype), np.array([0, 2]))
+
+    f = compare(scenario)
+    assert (f.traces, f.source.count("softmax(")) == (1, 1)

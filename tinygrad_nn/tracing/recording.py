@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_nn.origin import line_of, user_position
-from tinygrad_nn.tracing.program import Program, Variable
+from tinygrad_nn.tracing.program import Instruction, Program, Variable
 from tinygrad_nn.tracing.tracer import TraceError
 
 
@@ -16,6 +16,8 @@ class Recording(Program):
 
     data: set[Variable] = field(default_factory=set)
     """The variables that are expected to differ from call to call, unlike settings."""
+    composites: dict[Variable, Instruction] = field(default_factory=dict)
+    """The ops that were broken down, by their results, for a back end that prefers one whole."""
     refusal: TraceError | None = None  # kept in case the traced code swallows it
     formatted: bool = False
     finished: bool = False

@@ -171,6 +171,11 @@ class StandIn(Tracer):
         finally:
             program.inside_op -= 1
         if type(result) is StandIn and program.refusal is refusal:
+            if all(type(x) is StandIn for x in operands):
+                whole = Instruction(
+                    result.variable, op, tuple(x.variable for x in operands), settings
+                )
+                program.composites.setdefault(result.variable, whole)
             return StandIn(program, result.variable)
         del program.instructions[length:]
         program.refusal = refusal

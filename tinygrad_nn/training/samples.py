@@ -73,7 +73,7 @@ class Samples:
 
 
 def _as_array(data: Any) -> Array:
-    if isinstance(data, np.ma.MaskedArray):
+    if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray):  # np.ma is slow to load
         return np.where(np.ma.getmaskarray(data), np.nan, data.data)
     return data.numpy() if isinstance(data, Tensor) else np.asarray(data)
 

@@ -11,8 +11,10 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 
 ROUNDS = 3
+TURNS = 7  # in each round
 
 
 def around(seed, *sizes):
@@ -21,7 +23,7 @@ def around(seed, *sizes):
     return [max(1, round(size * rng.uniform(0.85, 1.15))) if seed else size for size in sizes]
 
 
-def median_seconds(call, budget=0.5):
+def median_seconds(call, budget=0.5, at_least=3):
     """Warm up, then take the median over batches of calls."""
     call()
     calls, start = 0, time.perf_counter()
@@ -30,7 +32,7 @@ def median_seconds(call, budget=0.5):
         calls += 1
     batch = max(1, int(calls / elapsed * budget / 15))
     times = []
-    while len(times) < 3 or sum(times) * batch < budget:
+    while len(times) < at_least or sum(times) * batch < budget:
         start = time.perf_counter()
         for _ in range(batch):
             call()
@@ -39,17 +41,31 @@ def median_seconds(call, budget=0.5):
 
 
 def compare(contenders, *arguments, rounds=ROUNDS):
-    """Give each contender's median seconds. They take turns, so that drift hits all alike."""
-    runs = [[_in_process(each, arguments) for each in contenders] for _ in range(rounds)]
+    """Give each contender's median seconds. They take short turns, so that drift hits all alike."""
+    with ExitStack() as stack:
+        workers = [stack.enter_context(_worker(each, arguments)) for each in contenders]
+        turns, deadline = [], time.perf_counter() + 8 * rounds
+        while len(turns) < TURNS * rounds and (not turns or time.perf_counter() < deadline):
+            turns.append([take_turn() for take_turn in workers])
     return [
-        None if None in times else statistics.median(times) for times in zip(*runs, strict=True)
+        None if None in times else statistics.median(times) for times in zip(*turns, strict=True)
     ]
 
 
-def _in_process(contender, arguments):
+@contextmanager
+def _worker(contender, arguments):
     command = [sys.executable, "-m", __spec__.name, contender.__module__, contender.__name__]
-    done = subprocess.run([*command, json.dumps(arguments)], stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, json.dumps(arguments)], **pipes) as process:
+
+        def take_turn():
+            time.sleep(0.05)  # until the thread pool of the one before has gone to sleep
+            print(file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        take_turn()  # it warms up
+        yield take_turn
+    assert process.returncode == 0
 
 
 def show(seconds):
@@ -73,19 +89,20 @@ def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def _measure(module, name, arguments):
+def _serve(module, name, arguments):
+    """Time one turn for each line of input."""
     try:
         call = getattr(importlib.import_module(module), name)(*json.loads(arguments))
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "jax", "mygrad", "micrograd", "autograd", "numba"):
             raise
-        return None
+        call = None
     # A training step has `.learns` set and returns its loss, which must fall.
     first = float(call()) if getattr(call, "learns", False) else None
-    seconds = median_seconds(call)
+    for _ in sys.stdin:
+        print(json.dumps(call and median_seconds(call, budget=0.06, at_least=1)), flush=True)
     assert first is None or float(call()) < first, f"{name} did not learn"
-    return seconds
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(*sys.argv[1:])))
+    _serve(*sys.argv[1:])

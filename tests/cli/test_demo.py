@@ -35,3 +35,10 @@ def test_a_mistake_gets_a_message_and_no_traceback(tmp_path):
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("error: ")
     assert "taken" in done.stderr
+
+
+def test_formulas_stay_readable_in_a_terminal_without_their_symbols():
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = run("explain", "sum(sigmoid(X @ W)**2)", "X=2x3", "W=3x2", env=ascii_only)
+    assert "dL/dW = X^T . dL/dt1" in done.stdout
+    assert "\\u" not in done.stdout

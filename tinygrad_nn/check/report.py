@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tinygrad_nn.graph.display import printable
+from tinygrad_nn.graph.terminal import for_stdout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,7 +93,8 @@ class Report:
         lines += [f"Note: {note}" for note in self.notes]
         lines += [f"Blind spot: {spot}" for spot in self.blind_spots]
         title = f"Gradient check of {self.subject}" if self.subject else "Gradient check"
-        return "\n".join([_tidy(f"{title}: {self.verdict}"), *(_tidy(f"  {x}") for x in lines)])
+        lines = [f"{title}: {self.verdict}", *(f"  {line}" for line in lines)]
+        return for_stdout("\n".join(map(_tidy, lines)))
 
     __repr__ = __str__
 

@@ -8,6 +8,7 @@ import sys
 import typer
 
 from tinygrad_nn.cli import commands
+from tinygrad_nn.graph.terminal import SPELL_OUT
 
 
 def build() -> typer.Typer:
@@ -28,7 +29,7 @@ def main() -> None:
     """Run the command line. Commands report bad input by raising ValueError or OSError."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # not every terminal has ∂ and σ
+            stream.reconfigure(errors=SPELL_OUT)  # not every terminal has ∂ and σ
     try:
         build()(prog_name="tinygrad-nn")
     except (ValueError, OSError) as error:

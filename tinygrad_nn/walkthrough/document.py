@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from tinygrad_nn.graph.terminal import for_stdout
 from tinygrad_nn.walkthrough import page
 from tinygrad_nn.walkthrough.content import Section
 from tinygrad_nn.walkthrough.formats import html, latex, markdown, text
@@ -16,7 +17,7 @@ class Document:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return text.write(self._sections())
+        return for_stdout(text.write(self._sections()))
 
     def to_markdown(self) -> str:
         """Write it as Markdown, with the formulas in LaTeX between dollar signs."""
@@ -38,7 +39,7 @@ class Document:
             ".html": self.to_html,
             ".md": self.to_markdown,
             ".tex": self.to_latex,
-            ".txt": lambda: f"{self}\n",
+            ".txt": lambda: f"{text.write(self._sections())}\n",
         }
 
     def save(self, path: str | os.PathLike[str]) -> Path:

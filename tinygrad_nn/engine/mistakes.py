@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from tinygrad_nn.engine.mode import mode
-from tinygrad_nn.engine.node import Node
+from tinygrad_nn.engine.node import Node, passes_gradient
 from tinygrad_nn.ops.index import ASSIGN
 from tinygrad_nn.ops.op import Array, Op, Recorder
 from tinygrad_nn.ops.products import AFFINE, matmul
@@ -119,7 +119,7 @@ def check_result(value: Array, op: Op, parents: Sequence[Node]) -> Array:
 def _check_other_dtype(dtype: np.dtype[np.generic], op: Op, parents: Sequence[Node]) -> None:
     if dtype.kind not in "iub":
         raise TypeError(f"the op {op.name!r} gave {dtype}, but a Tensor holds real numbers")
-    if mode.recording and any(p.requires_grad and op.has_rule(i) for i, p in enumerate(parents)):
+    if mode.recording and passes_gradient(op, parents):
         fix = "Make the target float, as in np.zeros_like(x, float)." if op is ASSIGN else ""
         raise TypeError(f"{op.name} would round to {dtype} and drop the gradient. {fix}".strip())
 

@@ -18,7 +18,7 @@ class Scope:
     kind: type
     position: Position
     outer: "Scope | None"
-    is_ours: bool  # the module runs no code of the user's, so `position` is that of its ops too
+    is_ours: bool  # its forward is not the user's, so `position` holds for what it calls too
 
 
 class _Mode(threading.local):

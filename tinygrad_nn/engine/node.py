@@ -59,6 +59,14 @@ class Node:
         self.number = next(_numbers)
 
 
+def passes_gradient(op: Op, parents: Sequence[Node]) -> bool:
+    """Tell whether the op has a rule for some parent that requires a gradient."""
+    for position, parent in enumerate(parents):  # noqa: SIM110 (a generator is slower)
+        if parent.requires_grad and op.has_rule(position):
+            return True
+    return False
+
+
 def ancestors(roots: Iterable[Node], *, constants: bool = False, since: int = 0) -> list[Node]:
     """List the roots and what their gradients flow to, with parents before children.
 

@@ -13,7 +13,7 @@ from tinygrad_nn.engine.hooks import run_hooks
 from tinygrad_nn.engine.interop import Convertible
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.engine.mutation import VIEW_OPS
-from tinygrad_nn.engine.node import Node, ancestors
+from tinygrad_nn.engine.node import Node, ancestors, passes_gradient
 from tinygrad_nn.engine.sweep import sweep, value_of
 from tinygrad_nn.ops.op import Array, Op, Settings
 from tinygrad_nn.ops.probing import quiet
@@ -75,7 +75,7 @@ class Tensor(Convertible):
             value = mistakes.check_result(value, op, parents)
 
         if requires_grad and len(parents) != op.smooth_inputs:
-            requires_grad = any(p.requires_grad and op.has_rule(i) for i, p in enumerate(parents))
+            requires_grad = passes_gradient(op, parents)
         requires_grad, scope = requires_grad and mode.recording, mode.scope
         position = scope.position if scope and scope.is_ours else user_position(3)
         node = Node(value, requires_grad, position, op, parents, settings, scope)

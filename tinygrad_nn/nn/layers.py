@@ -55,6 +55,8 @@ class Sequential(Module):
                     f"nn.ReLU()), but got {layer!r}"
                 )
         self.layers = list(layers)
+        is_plain = type(self).forward is Sequential.forward
+        self._is_ours = is_plain and all(isinstance(layer, Module) for layer in layers)
 
     def forward(self, x: Any) -> Any:
         """Feed each layer's output to the next."""

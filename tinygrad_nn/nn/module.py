@@ -65,7 +65,8 @@ class Module:
         if mode.before_module:
             mode.before_module(self)
         outer = mode.scope
-        mode.scope = Scope(weakref.ref(self), type(self), user_position(2), outer, self._is_ours)
+        position = outer.position if outer and outer.is_ours else user_position(2)
+        mode.scope = Scope(weakref.ref(self), type(self), position, outer, self._is_ours)
         try:
             return self.forward(*inputs, **options)
         finally:

@@ -4,6 +4,7 @@ An update is a dozen NumPy calls. On a small array each costs the same whatever 
 so a dozen for the whole model beats a dozen for each parameter.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
@@ -34,6 +35,8 @@ class Bundle:
         edges = pairwise([0, *accumulate(w.size for w in ws)])
         self._pieces = [(slice(*ends), w.shape) for ends, w in zip(edges, ws, strict=True)]
         self._dtype, self._vectors = ws[0].dtype, {}
+        self._latest: Array = None
+        self._latest_pieces: list[Array] = [None]
         for name in slots[0].keys() - {"step"}:
             vector = np.concatenate([each[name] for each in slots], None, dtype=self._dtype)
             self._vectors[name] = vector
@@ -70,8 +73,11 @@ class Bundle:
     ) -> list[Array]:
         """Apply `rule` once, and give each parameter's new value."""
         slots = {"step": step, **self._vectors}
-        new = rule(np.concatenate(ws, None), np.concatenate(gs, None), slots)
+        is_as_we_left_it = all(map(operator.is_, ws, self._latest_pieces))
+        w = self._latest if is_as_we_left_it else np.concatenate(ws, None)
+        self._latest = rule(w, np.concatenate(gs, None), slots)
+        self._latest_pieces = self._split(self._latest)
         for name, vector in self._vectors.items():
             if slots[name] is not vector:
                 vector[...] = slots[name]
-        return self._split(new)
+        return self._latest_pieces

@@ -3,13 +3,9 @@
 Ours are called as NumPy functions where NumPy has them, which is the slower way in.
 """
 
-import json
-import subprocess
-import sys
-
 import numpy as np
 
-from tests.benchmarks.harness import around, header, median_seconds, ratio, row, show
+from tests.benchmarks.harness import around, compare, header, ratio, row, show
 
 
 def families(xp, is_torch, ids):
@@ -36,42 +32,36 @@ def families(xp, is_torch, ids):
     }
 
 
-def measure(who, n):
+def _data(n):
     rng = np.random.default_rng(0)
-    data, ids = rng.normal(size=(n, n)) / n**0.5 + np.eye(n), rng.integers(n, size=2 * n)
-    if who == "torch":
-        import torch
+    return rng.normal(size=(n, n)) / n**0.5 + np.eye(n), rng.integers(n, size=2 * n)
 
-        x, functions = (
-            torch.tensor(data, requires_grad=True),
-            families(torch, True, torch.tensor(ids)),
-        )
-    else:
-        import tinygrad_nn as tn
 
-        x, functions = tn.Tensor(data, requires_grad=True), families(np, False, ids)
-
-    def once(f):
+def _forward_and_backward(f, x):
+    def run():
         x.grad = None
         f(x).sum().backward()
 
-    return {name: median_seconds(lambda f=f: once(f), 0.2) for name, f in functions.items()}
+    return run
+
+
+def ours(family, n):
+    import tinygrad_nn as tn
+
+    data, ids = _data(n)
+    return _forward_and_backward(families(np, False, ids)[family], tn.Tensor(data, True))
+
+
+def pytorch(family, n):
+    import torch
+
+    data, ids = map(torch.tensor, _data(n))
+    return _forward_and_backward(families(torch, True, ids)[family], data.requires_grad_())
 
 
 def main(seed):
     sizes = around(seed, 16, 700)
-    results = [
-        [
-            json.loads(subprocess.check_output([sys.executable, "-m", __name__, who, str(n)]))
-            for who in ("ours", "torch")
-        ]
-        for n in sizes
-    ]
     header("Family", *(c for n in sizes for c in (f"{n}×{n}", "PyTorch", "Speed-up")))
-    for name in results[0][0]:
-        pairs = [(mine[name], theirs[name]) for mine, theirs in results]
-        row(name, *(c for a, b in pairs for c in (show(a), show(b), ratio(b, a))))
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
+    for family in families(np, False, None):
+        pairs = [compare([ours, pytorch], family, n, rounds=1) for n in sizes]
+        row(family, *(c for a, b in pairs for c in (show(a), show(b), ratio(b, a))))

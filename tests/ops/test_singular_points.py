@@ -80,3 +80,12 @@ def test_the_kernels_for_larger_arrays(shape, dtype):
         grad(lambda x: np.sqrt(tn.relu(x)).sum())(x)[x > 0], 0.5 / exact[x > 0] ** 0.5, **tolerance
     )
     assert not grad(lambda x: np.sqrt(tn.relu(x)).sum())(x)[x < 0].any()
+
+
+@pytest.mark.parametrize("width", [3, 300])
+def test_repeated_rows_add_up(width):
+    rng = np.random.default_rng(0)
+    ids, g = rng.integers(-4, 4, (5, 2)), rng.normal(size=(5, 2, width))
+    expected = np.zeros((4, width))
+    np.add.at(expected, ids, g)
+    assert_allclose(tn.vjp(lambda x: x[ids], np.ones((4, width)))[1](g)[0], expected)

@@ -61,7 +61,7 @@ class Node:
 
 def passes_gradient(op: Op, parents: Sequence[Node]) -> bool:
     """Tell whether the op has a rule for some parent that requires a gradient."""
-    for position, parent in enumerate(parents):  # noqa: SIM110 (a generator is slower)
+    for position, parent in enumerate(parents):  # any() is slower
         if parent.requires_grad and op.has_rule(position):
             return True
     return False

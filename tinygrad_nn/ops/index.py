@@ -57,9 +57,15 @@ def _scatter_add(values: Array, *arrays: Array, key: Key, shape: tuple[int, ...]
     if all(np.result_type(array).kind == "b" for array in arrays):
         total[index] = values  # slices and masks never name an element twice
         return total
+    width = total[:1].size
+    if len(key) == 1 and width >= 256:  # long rows, as of an embedding, add up fastest one by one
+        for row, value in zip(
+            np.ravel(index[0]).tolist(), values.reshape(-1, *shape[1:]), strict=True
+        ):
+            total[row] += value
+        return total
     # np.add.at is fast on one axis only, so work out where each value lands in the flat array.
-    if len(key) == 1 and total.size:
-        width = total.size // len(total)
+    if len(key) == 1:
         places = np.asarray(index[0], np.intp)[..., None] * width + np.arange(width)
     else:
         places = np.arange(total.size).reshape(shape)[index]

@@ -82,6 +82,11 @@ class Mutable(Stateful):
         """Set every element to `value`."""
         self[...] = value
 
+    @property
+    def _owner(self) -> "Mutable":
+        """The tensor that a write to this one changes: itself, unless it is a view."""
+        return self._view.owner if self._view else self
+
     def _chain(self) -> list["Mutable"]:
         """List this tensor, its base, that one's base, and so on."""
         chain = [self]
@@ -90,7 +95,7 @@ class Mutable(Stateful):
         return chain
 
     def _check_writable(self, how: str) -> None:
-        node = (self._view.owner if self._view else self)._node
+        node = self._owner._node
         if mode.recording and node.requires_grad and node.owner is not None:
             raise RuntimeError(
                 f"`{how}` would change a leaf that requires a gradient. To update a parameter, "
@@ -125,7 +130,7 @@ class Mutable(Stateful):
         is_view = isinstance(value, np.ndarray) and isinstance(base, Mutable)
         is_view = is_view and all(isinstance(plain(place), np.integer) for place in places)
         if is_view and (op is not RESHAPE or np.may_share_memory(value, plain(values[0]))):
-            owner = base._view.owner if base._view else base
+            owner = base._owner
             self._view, self._shared = View(base, owner, owner._node, op, places, settings), True
 
     def _current(self) -> Node:

@@ -24,7 +24,7 @@ def mark_as_probabilities(tensor: Tensor) -> Tensor:
 
 
 def _refuse_probabilities(logits: Tensor, loss: str) -> None:
-    node = (logits._view.owner if logits._view else logits)._node
+    node = logits._owner._node
     while node.op in _KEEP_VALUES and node.parents:
         node = node.parents[0]
     if node.op is SOFTMAX or node.op is sigmoid or node in _probabilities:

@@ -1,6 +1,5 @@
 """Write both passes as a NumPy module, by tracing the ops and their rules."""
 
-import gc
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from tinygrad_nn.ops.neural import SOFTMAX
 from tinygrad_nn.ops.op import Array, Op, plain
 from tinygrad_nn.ops.random import RANDOM_OPS
 from tinygrad_nn.ops.reduce import MAX, MIN
+from tinygrad_nn.tracing.collector import collector_paused
 from tinygrad_nn.tracing.program import Program
 from tinygrad_nn.tracing.source import Code, standalone
 from tinygrad_nn.tracing.spelling import literal
@@ -45,19 +45,9 @@ def given(value, shape, dtype=float):
     return array'''
 
 
+@collector_paused()  # a long loop makes a million small objects
 def to_python(lesson: Lesson) -> str:
     """Write the module."""
-    # A long loop makes a million small objects, and the collector would keep going over them.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _module(lesson)
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-def _module(lesson: Lesson) -> str:
     passes = _Passes(lesson)
     parameters = [x for x in passes.arguments if x.grad is not None]
     outputs = [passes.gradients[x] for x in parameters] + [

@@ -6,7 +6,6 @@ appear by an atomic rename, so processes that run at once never see half of eith
 
 import contextlib
 import functools
-import gc
 import hashlib
 import os
 import shutil
@@ -23,6 +22,7 @@ import numba
 import platformdirs
 
 from tinygrad_nn.compiler.native import intrinsics, products, series
+from tinygrad_nn.tracing.collector import collector_paused
 
 Signatures = Mapping[str, list[tuple[Any, int | None]]]
 """For each kernel, its parameters' dtypes and numbers of axes, which is None for a number."""
@@ -53,24 +53,12 @@ def compiled(source: str, signatures: Signatures) -> dict[str, Callable[..., Any
 def _compiled(source: str, signatures: Any) -> dict[str, Callable[..., Any]]:
     made_by = [Path(str(m.__file__)).read_bytes() for m in (intrinsics, products, series)]
     key = hashlib.sha256(repr((source, signatures, made_by, _OPTIONS)).encode()).hexdigest()[:32]
-    with _interrupts_held(), _collector_paused():
+    with _interrupts_held(), collector_paused():  # it would take a fifth of Numba's time
         try:
             return _load(source, signatures, key, _saved(source, key))
         except Exception:  # a folder that cannot be written, or a damaged file, only costs time
             shutil.rmtree(folder() / key, ignore_errors=True)
             return _load(source, signatures, key, None)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Numba makes so many objects that looking for cycles among them takes a fifth of its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @contextlib.contextmanager

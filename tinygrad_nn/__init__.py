@@ -40,7 +40,9 @@ _LAZY = {
         "vjp",
     ),
     "tracing.tracer": ("TraceError",),
-    "training": ("DivergenceError", "fit", "load", "save"),
+    "training.checkpoints": ("load", "save"),
+    "training.history": ("DivergenceError",),
+    "training.loop": ("fit",),
     "viz": (
         "draw",
         "draw_matrices",
@@ -59,7 +61,9 @@ if TYPE_CHECKING:
     from tinygrad_nn.engine.partials import gradients
     from tinygrad_nn.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
     from tinygrad_nn.tracing.tracer import TraceError
-    from tinygrad_nn.training import DivergenceError, fit, load, save
+    from tinygrad_nn.training.checkpoints import load, save
+    from tinygrad_nn.training.history import DivergenceError
+    from tinygrad_nn.training.loop import fit
     from tinygrad_nn.viz import (
         draw,
         draw_matrices,

@@ -13,7 +13,8 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import compiler, nn, optim
-from tinygrad_nn.training import DivergenceError, loop, stepping
+from tinygrad_nn.training import loop, stepping
+from tinygrad_nn.training.history import DivergenceError
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(41, 3))

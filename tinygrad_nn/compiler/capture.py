@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.compiler.bundling import TracedBundle
 from tinygrad_nn.compiler.hazards import calls_watched, randomness_watched
 from tinygrad_nn.compiler.place import MISSING, InContext, Kind, Place, put
 from tinygrad_nn.compiler.reach import Reach, extras_of
@@ -34,8 +35,9 @@ class Used(NamedTuple):
 class Capture:
     """One traced call: its program, its result, and the places that it wrote to."""
 
-    def __init__(self, f: Callable[..., Any], args: Any, kwargs: Any, reach: Reach) -> None:
-        self.reach, self.program = reach, Recording()
+    def __init__(self, f: Callable[..., Any], reach: Reach, *, native: bool, defers: bool) -> None:
+        args, kwargs = reach.args.value, reach.kwargs.value
+        self.reach, self.program, self.native = reach, Recording(may_defer=defers), native
         self.inputs: dict[Place, Variable] = {}
         self.stand_ins: dict[Place, Any] = {}
         self.writes: dict[Place, Any] = {}
@@ -85,6 +87,7 @@ class Capture:
             watch.begin()
         for place in self.reach.optimizers:
             used = place.value._used
+            place.value._bundle = None if self.native else TracedBundle()  # loops need no bundle
             undo.callback(used.__setitem__, slice(None), list(used))
             for i, parameter in enumerate(place.value.params):
                 watch = self.watches[id(parameter)]

@@ -53,7 +53,7 @@ def held_inputs(capture: Capture) -> set[Variable]:
         for old, new in pairs
         if type(new) is StandIn
         and new.variable is not old
-        and type(old.example) is type(new.value) is np.ndarray
+        and type(old.example) is type(new.variable.example) is np.ndarray
         and (old.shape, old.dtype) == (new.shape, new.dtype)
     }
 

@@ -58,6 +58,7 @@ class Entry:
         else:
             step = numpy_backend.build(program, operands, name)
         self.source, self.native = step.source, native
+        self.has_guesses = bool(capture.program.guesses)
         self.break_even = math.inf if native else _break_even(program)
 
         sources = guards.inputs | {o.replaces: o.name for o in state if o.replaces}

@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any, overload
 
 from tinygrad_nn.compiler.capture import Capture
-from tinygrad_nn.compiler.entry import DUE, MISS, Declined, Entry
+from tinygrad_nn.compiler.entry import DUE, FAILED, MISS, Declined, Entry
 from tinygrad_nn.compiler.hazards import NotFinite
 from tinygrad_nn.compiler.place import ATOMS
 from tinygrad_nn.compiler.reach import Reach
@@ -16,6 +16,7 @@ from tinygrad_nn.engine import trees
 from tinygrad_nn.engine.mode import mode
 from tinygrad_nn.ops.op import Recorder
 from tinygrad_nn.origin import warn_user
+from tinygrad_nn.tracing.recording import WrongGuess
 from tinygrad_nn.tracing.tracer import TraceError, Tracer
 
 BACKENDS = ("auto", "numpy", "numba")
@@ -119,12 +120,15 @@ class Compiled:
             if declined is DUE or declined.error or attempts == _MOST_ATTEMPTS:
                 break
 
-        why = None if declined.error else self._trace(args, kwargs, is_due=declined is DUE)
+        # A branch that has just gone another way may be a test for NaN, so then do not guess.
+        why = None if declined.error else self._trace(args, kwargs, declined is DUE, not attempts)
         if isinstance(why, Entry):
             self._keep([why, *self._entries])
             result = why.call(args, kwargs)
             if type(result) is not Declined:
                 return result
+            if result is DUE or (result is FAILED and why.has_guesses):
+                return self._call_another(result, args, kwargs)
             declined, why = result, None
         # Nothing has been changed yet, so the function itself can give its result or its error.
         self._other_calls += 1
@@ -144,14 +148,18 @@ class Compiled:
         self._other_calls += sum(e.variables["calls"] for e in self._entries if e not in entries)
         self._entries, self._latest = entries, entries[0].call if entries else _miss
 
-    def _trace(self, args: Any, kwargs: Any, *, is_due: bool) -> Entry | str | None:
+    def _trace(self, args: Any, kwargs: Any, is_due: bool, defers: bool) -> Entry | str | None:
         """Make a program for this call, or say why it must run eagerly."""
         calls = self._other_calls + sum(entry.variables["calls"] for entry in self._entries)
         if self.traces >= MOST_PROGRAMS + calls // _CALLS_PER_TRACE:
             return "its shapes, settings or branches change too often to be worth tracing"
         self.traces += 1
+        asks_numba = self._backend == "numba" and self.traces <= _FIRST_COMPILES
+        native = asks_numba or (is_due and self._backend != "numpy")
         try:
-            capture = self._capture(args, kwargs)
+            capture = self._capture(args, kwargs, native, defers)
+        except WrongGuess:
+            return self._trace(args, kwargs, is_due, defers=False)
         except TraceError:
             self.traces -= 1  # or a function that is refused often enough would run after all
             raise
@@ -160,28 +168,28 @@ class Compiled:
             return None
         except Exception as error:  # most likely a mistake, which will be raised again eagerly
             return f"tracing it raised {error!r}"
-        return self._build(capture, is_due)
+        return self._build(capture)
 
-    def _build(self, capture: Capture, is_due: bool) -> Entry:
-        """Choose a back end. A NumPy entry may get a limit, after which it is due for Numba."""
+    def _build(self, capture: Capture) -> Entry:
+        """Write the code. A NumPy entry may get a limit, after which it is due for Numba."""
         name = getattr(self, "__name__", "step")
-        if self._backend == "numba" and (is_due or self.traces <= _FIRST_COMPILES):
-            return Entry(capture, name, native=True)
+        if capture.native:
+            try:
+                return Entry(capture, name, native=True)
+            except Exception as error:  # such as a Numba too old for this NumPy; the run can go on
+                if self._backend == "numba":
+                    raise
+                self._backend = "numpy"
+                warn_user(f"tn.jit stays on NumPy, because Numba raised {error!r}", UserWarning)
         entry = Entry(capture, name, native=False)
-        if self._backend == "numpy":
-            return entry
-        is_long = self.traces == 1 and self._expected_calls >= 2 * entry.break_even  # by a margin
-        if not (is_due or is_long):
-            entry.variables["limit"] = entry.break_even if self._backend == "auto" else _FEW_CALLS
-            return entry
-        try:
-            return Entry(capture, name, native=True)
-        except Exception as error:  # such as a Numba too old for this NumPy; the run can go on
-            self._backend = "numpy"
-            warn_user(f"tn.jit stays on NumPy, because Numba raised {error!r}", UserWarning)
-            return entry
+        if self._backend == "numba":
+            entry.variables["limit"] = _FEW_CALLS
+        elif self._backend == "auto":
+            is_long = self.traces == 1 and self._expected_calls >= 2 * entry.break_even  # a margin
+            entry.variables["limit"] = 0 if is_long else entry.break_even
+        return entry
 
-    def _capture(self, args: Any, kwargs: Any) -> Capture:
+    def _capture(self, args: Any, kwargs: Any, native: bool, defers: bool) -> Capture:
         f, kwargs = self.__wrapped__, dict(kwargs)
         with _one_trace_at_a_time:
             reach = Reach(f, args, kwargs, self._changing)
@@ -197,7 +205,7 @@ class Compiled:
                 reach = Reach(f, args, kwargs, self._changing)
             try:
                 _tracing.add(threading.get_ident())
-                return Capture(f, args, kwargs, reach)
+                return Capture(f, reach, native=native, defers=defers)
             finally:
                 _tracing.clear()
 

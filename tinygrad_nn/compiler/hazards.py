@@ -1,11 +1,11 @@
 """Notice what a traced function does that a program cannot repeat."""
 
-import os
 import pickle
 import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import urandom
 from types import FrameType
 from typing import Any
 
@@ -22,8 +22,9 @@ from tinygrad_nn.tracing.recording import Recording
 from tinygrad_nn.tracing.stand_in import StandIn
 
 _RECORD, _REPR = Tensor._record.__code__, Tensor.__repr__.__code__
-_USES = {_RECORD, Tensor._lend.__code__, Optimizer.step.__code__}
-_FAULTS = {nonfinite.forward_fault.__code__, nonfinite.backward_fault.__code__}
+_USES = (_RECORD, Tensor._lend.__code__, Optimizer.step.__code__)
+_FAULTS = (nonfinite.forward_fault.__code__, nonfinite.backward_fault.__code__)
+_WATCHED = {*map(id, (_REPR, *_USES, *_FAULTS))}  # by id, since code is slow to hash
 _ADVICE = (
     "and compiled code would repeat the same numbers on every call. Draw them outside the "
     "function and pass them in. nn.Dropout is fresh on each call."
@@ -81,26 +82,33 @@ def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
         return (is_old or isinstance(x, Optimizer)) and id(x) not in reach.found
 
     def hook(frame: FrameType, event: str, argument: Any) -> None:
-        if event == "call":
-            if frame.f_code in _FAULTS:
-                raise NotFinite
-            if frame.f_code is _REPR and type(value := frame.f_locals["self"]._value) is StandIn:
-                value._for_text()
-            if frame.f_code in _USES:
-                variables = frame.f_locals
-                if any(map(is_hidden, variables.get("operands", [variables["self"]]))):
-                    program.refuse(
-                        "the function got a tensor or an optimiser by a route that cannot be "
-                        "followed, such as a cache. Pass it in as an argument."
-                    )
-        elif event == "return" and frame.f_code is _RECORD and argument is not None:
-            nodes.append(node := argument._node)
-            numbers = [parent.value for parent in node.parents[1:] if node.op is INDEX]
-            if numbers and node.value.shape and all(isinstance(i, int) for i in numbers):
-                base = frame.f_locals["operands"][0]
-                rows.extend([(argument, node), (base, base._node)])
-        elif event == "c_call" and argument is os.urandom:
+        if id(frame.f_code) in _WATCHED:
+            if event == "call":
+                called(frame)
+            elif event == "return" and frame.f_code is _RECORD and argument is not None:
+                recorded(frame, argument)
+        elif argument is urandom and event == "c_call":
             program.refuse(f"the function makes a generator with no seed, {_ADVICE}")
+
+    def called(frame: FrameType) -> None:
+        variables = frame.f_locals
+        if frame.f_code in _FAULTS:
+            raise NotFinite
+        if frame.f_code is _REPR:
+            if type(value := variables["self"]._value) is StandIn:
+                value._for_text()
+        elif any(map(is_hidden, variables.get("operands", [variables["self"]]))):
+            program.refuse(
+                "the function got a tensor or an optimiser by a route that cannot be followed, "
+                "such as a cache. Pass it in as an argument."
+            )
+
+    def recorded(frame: FrameType, result: Tensor) -> None:
+        nodes.append(node := result._node)
+        numbers = [parent.value for parent in node.parents[1:] if node.op is INDEX]
+        if numbers and node.value.shape and all(isinstance(i, int) for i in numbers):
+            base = frame.f_locals["operands"][0]
+            rows.extend([(result, node), (base, base._node)])
 
     outer: Any = sys.getprofile()
     sys.setprofile(hook)

@@ -9,7 +9,7 @@ import numpy as np
 from tinygrad_nn.compiler.code import Namespace, block, listed
 from tinygrad_nn.engine.mutation import VIEW_OPS
 from tinygrad_nn.ops import elementwise, index, logic, losses, products, reduce, shape
-from tinygrad_nn.tracing.program import Instruction, Program, Variable, example_of
+from tinygrad_nn.tracing.program import JOIN, PIECE, Instruction, Program, Variable, example_of
 from tinygrad_nn.tracing.source import Writer
 from tinygrad_nn.tracing.spelling import HELPERS, is_primitive, literal
 
@@ -60,6 +60,9 @@ class LinkedWriter(Writer):
     def expression(self, step: Instruction, operands: Sequence[str]) -> str:
         """Prefer the op's forward function where that is quicker than NumPy's own."""
         op, ranks = step.op, [np.ndim(example_of(x)) for x in step.operands]
+        if op is JOIN:
+            packing = self.space.name_of(step.settings["packing"], str(step.result.name).upper())
+            return f"{packing}.join({', '.join(operands)})"
         if op is products.matmul and ranks == [2, 2]:
             return f"{operands[0]}.dot({operands[1]})"  # it starts up sooner than @
         if op is elementwise.maximum and _is_relu(step):  # NumPy is slow to compare with a number
@@ -84,10 +87,14 @@ class _ThriftyWriter(LinkedWriter):
     def __init__(self, program: Program, outputs: Sequence[Any], space: Namespace) -> None:
         super().__init__(program, outputs, space)
         self.owner: dict[Variable, Variable] = {}  # of the memory, where that is new
+        self.pieces = [step for step in program.instructions if step.op is PIECE]
 
     def write(self, step: Instruction) -> None:
         """Add an instruction, in place if it can be."""
         result, op, operands, _ = step
+        if op is PIECE:
+            self._split(step)
+            return
         if op in VIEW_OPS and len(operands) == 1:
             if isinstance(operands[0], Variable) and operands[0] in self.owner:
                 self.owner[result] = self.owner[operands[0]]
@@ -113,6 +120,20 @@ class _ThriftyWriter(LinkedWriter):
         else:
             self.lines.append(f"np.{op.name}({a}, {b}, out={name})")
         self.texts[result] = name
+
+    def _split(self, step: Instruction) -> None:
+        """Write one line for all the pieces of a vector."""
+        if step.result in self.texts:
+            return
+        packing, (vector,) = step.settings["packing"], step.operands
+        names = ["_"] * len(packing)
+        for piece, _, _, settings in self.pieces:
+            if settings["packing"] is packing:
+                names[settings["i"]] = self.texts[piece] = self.names.new(piece.name)
+                if vector in self.owner:
+                    self.owner[piece] = piece
+        call = f"] = {self.space.name_of(packing)}.split({self.text(vector)})"
+        self.lines.append(listed("[", names, call))
 
 
 def build(program: Program, outputs: Sequence[Any], name: str) -> Step:

@@ -31,7 +31,7 @@ def with_whole_softmax(program: Recording) -> Program:
             steps.append(whole)
         else:
             z, t = whole.operands
-            p = Variable.like(SOFTMAX(z.example, axis=(1,)))
+            p = Variable.like(z.example)
             steps.append(Instruction(p, SOFTMAX, (z,), {"axis": (1,)}))
             steps.append(Instruction(whole.result, _LOSS, (z, t, p), whole.settings))
     return Program(program.inputs, steps)

@@ -4,6 +4,7 @@ An update is a dozen NumPy calls. On a small array each costs the same whatever 
 so a dozen for the whole model beats a dozen for each parameter.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -28,30 +29,56 @@ def elementwise(update: _F) -> _F:
     return update
 
 
+class Packing:
+    """Lays arrays of some shapes end to end in one vector, and takes them out again."""
+
+    def __init__(self, arrays: Sequence[Array]) -> None:
+        edges = pairwise([0, *accumulate(math.prod(x.shape) for x in arrays)])
+        self._places = [(slice(*ends), x.shape) for ends, x in zip(edges, arrays, strict=True)]
+        self._vector: Array = None
+        self._views: list[Array] = [None]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def join(self, *arrays: Array) -> Array:
+        """Get the vector. The views that `split` gave last are in one already."""
+        is_as_we_left_it = all(map(operator.is_, arrays, self._views))
+        return self._vector if is_as_we_left_it else np.concatenate(arrays, None)
+
+    def split(self, vector: Array) -> list[Array]:
+        """View each array's part of a vector."""
+        views = [
+            vector[where] if len(shape) == 1 else vector[where].reshape(shape)
+            for where, shape in self._places
+        ]
+        self._vector, self._views = vector, views
+        return views
+
+
 class Bundle:
     """The slots of several parameters, moved into long vectors of which theirs are views."""
 
     def __init__(self, ws: Sequence[Array], slots: Sequence[Slots]) -> None:
-        edges = pairwise([0, *accumulate(w.size for w in ws)])
-        self._pieces = [(slice(*ends), w.shape) for ends, w in zip(edges, ws, strict=True)]
-        self._dtype, self._vectors = ws[0].dtype, {}
-        self._latest: Array = None
-        self._latest_pieces: list[Array] = [None]
+        self._dtype, self._weights, self._vectors = ws[0].dtype, Packing(ws), {}
         for name in slots[0].keys() - {"step"}:
             vector = np.concatenate([each[name] for each in slots], None, dtype=self._dtype)
             self._vectors[name] = vector
-            for each, view in zip(slots, self._split(vector), strict=True):
+            for each, view in zip(slots, Packing(ws).split(vector), strict=True):
                 each[name] = view
 
     @staticmethod
-    def suits(ws: Sequence[Array], slots: Sequence[Slots]) -> bool:
+    def suits(ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]) -> bool:
         """Tell whether bundling these parameters is possible, and worth it."""
-        kinds = {(type(w), w.dtype, s["step"], *s) for w, s in zip(ws, slots, strict=True)}
-        is_plain = all(type(x) in (ndarray, int) for s in slots for x in s.values())
-        is_small = sum(w.size for w in ws) <= _MOST_ELEMENTS
-        return len(kinds) == 1 and type(ws[0]) is ndarray and is_plain and is_small
+        if not (
+            type(ws[0]) is type(gs[0]) is ndarray and sum(w.size for w in ws) <= _MOST_ELEMENTS
+        ):
+            return False
+        if not all(type(x) in (ndarray, int) for each in slots for x in each.values()):
+            return False
+        return len({(type(w), w.dtype, s["step"], *s) for w, s in zip(ws, slots, strict=True)}) == 1
 
-    def holds(self, ws: Sequence[Array], slots: Sequence[Slots]) -> bool:
+    def holds(self, ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]) -> bool:
         """Tell whether the slots are still views of our vectors, and in step with each other."""
         step, vectors = slots[0]["step"], self._vectors
         for i, each in enumerate(slots):
@@ -60,24 +87,15 @@ class Bundle:
             for name in vectors:
                 if getattr(each[name], "base", None) is not vectors[name]:
                     return False
-        return True
-
-    def _split(self, vector: Array) -> list[Array]:
-        return [
-            vector[where] if len(shape) == 1 else vector[where].reshape(shape)
-            for where, shape in self._pieces
-        ]
+        return type(gs[0]) is ndarray
 
     def update(
-        self, rule: Update, ws: Sequence[Array], gs: Sequence[Array], step: int
+        self, rule: Update, ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]
     ) -> list[Array]:
         """Apply `rule` once, and give each parameter's new value."""
-        slots = {"step": step, **self._vectors}
-        is_as_we_left_it = all(map(operator.is_, ws, self._latest_pieces))
-        w = self._latest if is_as_we_left_it else np.concatenate(ws, None)
-        self._latest = rule(w, np.concatenate(gs, None), slots)
-        self._latest_pieces = self._split(self._latest)
+        joined = {"step": slots[0]["step"], **self._vectors}
+        new = rule(self._weights.join(*ws), np.concatenate(gs, None), joined)
         for name, vector in self._vectors.items():
-            if slots[name] is not vector:
-                vector[...] = slots[name]
-        return self._latest_pieces
+            if joined[name] is not vector:
+                vector[...] = joined[name]
+        return self._weights.split(new)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 import numpy as np
-from numpy import ndarray
 
 from tinygrad_nn.engine.convert import to_array
 from tinygrad_nn.engine.tensor import Tensor
@@ -64,7 +63,7 @@ class Optimizer:
         together = None
         if len(due) == len(self.params) > 1 and len(slots[0]) > 1 and self._bundled(ws, gs):
             assert self._bundle is not None
-            together = self._bundle.update(self.update, ws, gs, slots[0]["step"])
+            together = self._bundle.update(self.update, ws, gs, slots)
         for i, parameter in enumerate(due):
             new = together[i] if together else self.update(ws[i], gs[i], slots[i])
             # The dtype differs if the model was converted, or a setting is a NumPy scalar.
@@ -72,10 +71,10 @@ class Optimizer:
             parameter._grad_at = None  # used up, so clipping leaves it alone
 
     def _bundled(self, ws: list[Array], gs: list[Array]) -> bool:
-        if type(gs[0]) is not ndarray or not hasattr(self.update, "elementwise"):
+        if not hasattr(self.update, "elementwise"):
             return False
-        if self._bundle is None or not self._bundle.holds(ws, self.slots):
-            self._bundle = Bundle(ws, self.slots) if Bundle.suits(ws, self.slots) else None
+        if self._bundle is None or not self._bundle.holds(ws, gs, self.slots):
+            self._bundle = Bundle(ws, self.slots) if Bundle.suits(ws, gs, self.slots) else None
         return self._bundle is not None
 
     def zero_grad(self) -> None:

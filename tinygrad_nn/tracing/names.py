@@ -1,7 +1,6 @@
 """Identifiers for generated code."""
 
 import keyword
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -22,8 +21,10 @@ class Names:
     def new(self, text: str | None) -> str:
         """Make a name that resembles `text`, or a numbered one for None."""
         letters = unicodedata.normalize("NFKC", text or "tmp")  # as Python itself reads names
-        stem = "".join(c if f"_{c}".isidentifier() else " " for c in letters)
-        stem = re.sub(" +", "_", stem.strip())[:40] or "x"
+        if not letters.isidentifier():
+            words = "".join(c if f"_{c}".isidentifier() else " " for c in letters).split()
+            letters = "_".join(words)
+        stem = letters[:40] or "x"
         name = stem = stem if stem.isidentifier() else f"x{stem}"
         while name in self._taken or (name == "tmp" and not text):
             self._counts[stem] += 1

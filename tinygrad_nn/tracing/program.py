@@ -60,6 +60,10 @@ def example_of(operand: Any) -> Array:
 ITEM = Op("item", lambda x: np.asarray(x).item(), None)
 """The only element of an array, as a Python number."""
 
+# Arrays end to end in one vector, and the i-th of them again. `packing` knows their shapes.
+JOIN = Op("join", lambda *arrays, packing: packing.join(*arrays), None)
+PIECE = Op("piece", lambda vector, *, packing, i: packing.split(vector)[i], None)
+
 # A program is a straight line, so it holds only while what it assumed stays true.
 EXPECT = Op("expect", lambda x, *, truth: bool(x) == truth, None)
 EXPECT_SHAPE = Op("expect_shape", lambda x, *, shape: np.shape(x) == shape, None)

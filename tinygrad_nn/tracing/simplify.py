@@ -13,6 +13,7 @@ from tinygrad_nn.tracing.program import (
     CHECKS,
     EXPECT,
     ITEM,
+    JOIN,
     Instruction,
     Program,
     Variable,
@@ -26,7 +27,7 @@ _CHANGE_NOTHING_BUT_TYPE = (shape.RESHAPE, shape.BROADCAST_TO, shape.ASTYPE, sha
 _KEEP_NAN = {
     *(elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.negative),
     *(products.matmul, reduce.SUM, shape.RESHAPE, shape.TRANSPOSE, shape.BROADCAST_TO),
-    *(SCATTER_ADD, shape.CONCATENATE, shape.STACK),
+    *(SCATTER_ADD, shape.CONCATENATE, shape.STACK, JOIN),
 }
 
 
@@ -52,11 +53,13 @@ def simplify(program: Program, outputs: Sequence[Any]) -> tuple[Program, list[An
     for step in program.instructions:
         operands = tuple(same.get(x, x) if isinstance(x, Variable) else x for x in step.operands)
         step = _with_plain_constants(step._replace(operands=operands))
+        if _expects_a_tautology(step, made):
+            continue
         if step.op is elementwise.exp:
             step = _with_plain_minus(step, made)
         earlier = _unchanged_operand(step, made)
         if earlier is None and step.op not in RANDOM_OPS:
-            earlier = seen.setdefault(_key((step.op, step.operands, step.settings)), step.result)
+            earlier = seen.setdefault(_work(step), step.result)
         if earlier is None or earlier is step.result:
             made[step.result] = step
         else:
@@ -84,8 +87,14 @@ def _needed(steps: list[Instruction], outputs: Sequence[Any]) -> list[Instructio
     return kept[::-1]
 
 
+def _work(step: Instruction) -> Hashable:
+    return step.op, _key(step.settings) if step.settings else None, *map(_key, step.operands)
+
+
 def _key(x: Any) -> Hashable:
     """Identify a value. Equality will not do, as it takes 1 for 1.0 and 0.0 for -0.0."""
+    if type(x) is Variable:
+        return x
     if isinstance(x, tuple | list):
         return tuple(map(_key, x))
     if isinstance(x, dict):
@@ -111,6 +120,14 @@ def _with_plain_constants(step: Instruction) -> Instruction:
         return step
     number = constant.flat[0].item()
     return step._replace(operands=(x, number) if position else (number, x))
+
+
+def _expects_a_tautology(step: Instruction, made: dict[Variable, Instruction]) -> bool:
+    """Tell whether this checks that an integer equals itself."""
+    test = made.get(step.operands[0]) if step.op is EXPECT else None
+    if test is None or test.op is not logic.STEP_UFUNCS[np.equal]:
+        return False
+    return test.operands[0] is test.operands[1] and test.operands[0].dtype.kind == "i"
 
 
 def _with_plain_minus(step: Instruction, made: dict[Variable, Instruction]) -> Instruction:

@@ -30,8 +30,8 @@ from tinygrad_nn.tracing.program import (
     Instruction,
     Variable,
 )
-from tinygrad_nn.tracing.recording import Recording
-from tinygrad_nn.tracing.spelling import OPERATORS, is_primitive
+from tinygrad_nn.tracing.recording import Recording, evaluate
+from tinygrad_nn.tracing.spelling import is_primitive
 from tinygrad_nn.tracing.tracer import TraceError, Tracer
 
 # fmt: off
@@ -40,6 +40,7 @@ _WRITERS = frozenset({
     "savez", "savez_compressed",
 })
 # fmt: on
+_VALUES = (np.ndarray, *NUMBERS)
 _ROWS = Op("rows", lambda length, *bounds: np.arange(*slice(*bounds).indices(length)), None)
 
 
@@ -55,7 +56,7 @@ class _View(NamedTuple):
 def _in_place(op: Op) -> Callable[["StandIn", Array], Array]:
     def update(self: "StandIn", other: Array) -> Array:
         result = op(self, other)
-        if type(self.value) is not np.ndarray:
+        if not isinstance(self, np.ndarray):
             return result  # numbers do not change: the variable is rebound
         if result.shape != self.shape or not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"cannot write {result.dtype} of shape {result.shape} in place")
@@ -99,11 +100,11 @@ class StandIn(Tracer):
     @property
     def value(self) -> Array:
         """The present value."""
-        return self.variable.example
+        return self.program.value_of(self.variable)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.value)  # so that `isinstance(x, np.ndarray)` answers as it would untraced
+        return type(self.variable.example)  # so that `isinstance` answers as it would untraced
 
     # Recording
 
@@ -111,7 +112,7 @@ class StandIn(Tracer):
         program = self.program
         if program.finished or any(getattr(x, "program", program) is not program for x in operands):
             raise TraceError("a traced value was kept after its call; return it instead")
-        if op is logic.detach or (op is shape.copy and type(self.value) is np.ndarray):
+        if op is logic.detach or (op is shape.copy and isinstance(self, np.ndarray)):
             return StandIn(program, self.variable)
         settings = {name: trees.apply(_pinned, value) for name, value in settings.items()}
         if op in RANDOM_OPS:
@@ -121,26 +122,27 @@ class StandIn(Tracer):
             return self._append(op, operands, settings, True) if traced is None else traced
         masked = op is INDEX and any(np.result_type(plain(x)).kind == "b" for x in operands[1:])
         result = self._append(op, operands, settings, masked)
-        if op in VIEW_OPS and self is operands[0] and np.may_share_memory(result.value, self.value):
+        may_be_view = op in VIEW_OPS and self is operands[0]
+        if may_be_view and np.may_share_memory(result.variable.example, self.variable.example):
             result._view = self._view_by(op, operands[1:], settings)
         return result
 
     def _append(
         self, op: Op, operands: Sequence[Array], settings: Settings, any_shape: bool = False
     ) -> "StandIn":
-        program, values = self.program, [*map(plain, operands)]
+        program = self.program
         program.check_error_state()
-        value = quiet().run(op.forward, *values, **settings)
-        if type(value) not in (np.ndarray, *NUMBERS) and not issubclass(type(value), np.generic):
-            program.refuse(
-                f"{op.name} gave a {type(value).__name__}, where compiled code needs one array. "
-                "Call it outside the compiled function, and pass the result in."
-            )
-        if op in OPERATORS and all(type(x) in NUMBERS for x in values):
-            value = value.item() if isinstance(value, np.generic) else value
-        result = Variable.like(value)
-        written = tuple(x.variable if type(x) is StandIn else _as_constant(x) for x in operands)
-        step = Instruction(result, op, written, settings)
+        written = tuple([x.variable if type(x) is StandIn else _as_constant(x) for x in operands])
+        step = program.defer(op, written, settings)
+        if step is None:
+            value = evaluate(op, [*map(plain, operands)], settings)
+            if type(value) not in _VALUES and not issubclass(type(value), np.generic):
+                program.refuse(
+                    f"{op.name} gave a {type(value).__name__}, where compiled code needs one "
+                    "array. Call it outside the compiled function, and pass the result in."
+                )
+            step = Instruction(Variable.like(value), op, written, settings)
+        result = step.result
         program.instructions.append(step)
         if op in RANDOM_OPS or not program.data.isdisjoint(step.reads):
             program.data.add(result)
@@ -263,7 +265,7 @@ class StandIn(Tracer):
     def __bool__(self) -> bool:
         if self.program.inside_op:
             self.program.refuse("the op branches on a value")
-        truth = bool(self.value)
+        truth = self.program.guesses_finite(self.variable) or bool(self.value)
         EXPECT(self, truth=truth)
         return truth
 

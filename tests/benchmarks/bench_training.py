@@ -86,7 +86,7 @@ def our_fit(X, y, p, epochs, batch):
 
     def run():
         model = tn.nn.MLP([64, p, 10])
-        optimizer = tn.optim.Adam(model.parameters())
+        optimizer = tn.optim.Adam(model.parameters()) if batch else None
         tn.fit(model, X, y, optimizer=optimizer, epochs=epochs, batch_size=batch, progress=False)
         return (model(X).numpy().argmax(1) == y).mean()
 
@@ -98,7 +98,7 @@ def scikit_learn_fit(X, y, p, epochs, batch):
 
     warnings.simplefilter("ignore")  # that it has not converged
     options = {"hidden_layer_sizes": [p], "max_iter": epochs, "n_iter_no_change": epochs}
-    options["batch_size"] = batch
+    options["batch_size"] = batch or "auto"
     return lambda: MLPClassifier(**options).fit(X, y).score(X, y)
 
 

@@ -30,6 +30,20 @@ def interpreted(monkeypatch):
         monkeypatch.setattr("tinygrad_nn.compiler.native.cache.compiled", _interpret)
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Treat every array as a large one, which a trace defers and NumPy code writes into."""
+    monkeypatch.setattr("tinygrad_nn.tracing.recording.COSTLY", 0)
+    for module in ("rewrites", "numpy_backend"):
+        monkeypatch.setattr(f"tinygrad_nn.compiler.{module}.LARGE", 2)
+
+
+@pytest.fixture(params=["small", "as if large"])
+def either_size(request):
+    if request.param != "small":
+        request.getfixturevalue("as_if_large")
+
+
 def _matmul(c, a, b, layout):
     (rows, inner, columns), *places = ast.literal_eval(layout)
     shapes = (rows, columns), (rows, inner), (inner, columns)

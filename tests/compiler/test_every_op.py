@@ -33,7 +33,7 @@ def check(function, inputs, others, backend, tolerance=None):
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
-def test_sample_with_numpy(sample):
+def test_sample_with_numpy(sample, either_size):
     check(with_gradients(sample.function), sample.inputs, moved(sample.inputs), "numpy")
 
 
@@ -92,7 +92,7 @@ def random_program(seed, length):
 
 @both_backends
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_PROGRAMS", 20))))
-def test_random_program(seed, backend, interpreted):
+def test_random_program(seed, backend, interpreted, either_size):
     function, inputs, others = random_program(seed, 12)
     check(function, inputs, others, backend, 1e-9 if inputs[0].dtype == float else 2e-2)
 

@@ -13,7 +13,7 @@ from tinygrad_nn import nn, optim
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(20, 4)), rng.integers(3, size=20)
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = pytest.mark.usefixtures("interpreted", "either_size")
 
 
 def training(make_model=lambda: nn.MLP([4, 5, 3]), make_optimizer=optim.Adam, zero=True):

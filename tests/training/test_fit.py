@@ -131,8 +131,30 @@ def test_a_long_run_is_compiled_with_the_same_result(monkeypatch):
     assert [step.traces < 8 and "def " in step.source for step in compiled] == [True]
 
 
+@pytest.mark.parametrize("backend", ["eager", "numpy"])
+def test_a_model_that_writes_into_its_input_leaves_the_data_alone(backend):
+    def doubled(x):
+        x *= 2
+        return x
+
+    data, (first, second) = X.copy(), [nn.Linear(3, 2) for _ in "ab"]
+    second.load_state_dict(first.state_dict())
+    found = fit(nn.Sequential(doubled, first), data, IDS, epochs=3, backend=backend)
+    np.testing.assert_equal(data, X)
+    np.testing.assert_allclose(found.loss, fit(second, 2 * X, IDS, epochs=3).loss)
+
+
+@pytest.mark.parametrize(
+    ("calls", "size", "is_compiled"),
+    [(299, 0, False), (300, 0, True), (100, 4e6, True), (99, 1e9, False)],
+)
+def test_larger_steps_are_compiled_sooner(calls, size, is_compiled):
+    assert (stepping.quickest(np.add, "auto", calls, size, False) is not np.add) == is_compiled
+
+
 def test_a_step_that_cannot_be_traced_runs_eagerly(monkeypatch):
     monkeypatch.setattr(stepping, "_WORTH_TRACING", 0)
+    monkeypatch.setattr(stepping, "_FEWEST_STEPS", 0)
 
     def run(backend):
         logged = []

@@ -1,6 +1,7 @@
 """Trace an optimiser's update on long vectors, as `optim/bundle.py` runs it eagerly."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from tinygrad_nn.ops.logic import all_finite
@@ -35,11 +36,12 @@ class TracedBundle(Bundle):
         self, rule: Update, ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]
     ) -> list[Array]:
         """Record `rule` once, and give each parameter's new value."""
-        record = ws[0]._append
+        record, shapes = ws[0]._append, tuple(w.shape for w in ws)
 
         def join(name: str, arrays: Sequence[Array]) -> StandIn:
-            packings[name] = Packing(arrays)
-            vector: StandIn = record(JOIN, arrays, {"packing": packings[name]})
+            packings[name] = _packing(id(slots[0]), name, shapes)
+            settings = {"packing": packings[name], "is_slot": name.endswith("_slots")}
+            vector: StandIn = record(JOIN, arrays, settings)
             vector.variable.name = name
             return vector
 
@@ -59,6 +61,12 @@ class TracedBundle(Bundle):
             for each, piece in zip(slots, split(f"{name}_slots", joined[name]), strict=True):
                 each[name][...] = piece
         return split("parameters", new)
+
+
+@lru_cache(maxsize=32)
+def _packing(optimizer: int, name: str, shapes: tuple[tuple[int, ...], ...]) -> Packing:
+    """Let the programs for an optimiser share its vectors, as those for two batch sizes do."""
+    return Packing(shapes)
 
 
 def _arrays(slots: Slots) -> list[Array]:

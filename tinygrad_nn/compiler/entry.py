@@ -12,7 +12,7 @@ from tinygrad_nn.compiler.capture import Capture
 from tinygrad_nn.compiler.code import Namespace, block
 from tinygrad_nn.compiler.effects import ALONE, Effects, Output, held_inputs
 from tinygrad_nn.compiler.guards import Guards
-from tinygrad_nn.compiler.softmax import with_whole_softmax
+from tinygrad_nn.compiler.rewrites import for_numpy
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
 from tinygrad_nn.tracing.program import Program, Variable
@@ -42,7 +42,7 @@ class Entry:
         effects = Effects(capture, guards, held)
         capture.program.finished = True
         outputs = effects.outputs
-        traced = capture.program if native else with_whole_softmax(capture.program)
+        traced = capture.program if native else for_numpy(capture.program)
         program, operands = simplify(traced, [output.operand for output in outputs])
         needed = {x for step in program.instructions for x in step.reads}
         needed |= {x for x in operands if isinstance(x, Variable)} | (held or set())

@@ -2,14 +2,26 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_nn.compiler import blas
 from tinygrad_nn.compiler.code import Namespace, block, listed
+from tinygrad_nn.compiler.rewrites import LARGE, is_relu
 from tinygrad_nn.engine.mutation import VIEW_OPS
 from tinygrad_nn.ops import elementwise, index, logic, losses, products, reduce, shape
-from tinygrad_nn.tracing.program import JOIN, PIECE, Instruction, Program, Variable, example_of
+from tinygrad_nn.tracing.program import (
+    CHECKS,
+    ITEM,
+    JOIN,
+    PIECE,
+    Instruction,
+    Program,
+    Variable,
+    example_of,
+)
 from tinygrad_nn.tracing.source import Writer
 from tinygrad_nn.tracing.spelling import HELPERS, is_primitive, literal
 
@@ -23,7 +35,6 @@ _IN_PLACE = {
     elementwise.multiply: "*",
     elementwise.divide: "/",
 }
-_LARGE = 2048  # elements: from here on, new memory costs more than a plainer line is worth
 
 
 class Step(NamedTuple):
@@ -65,20 +76,16 @@ class LinkedWriter(Writer):
             return f"{packing}.join({', '.join(operands)})"
         if op is products.matmul and ranks == [2, 2]:
             return f"{operands[0]}.dot({operands[1]})"  # it starts up sooner than @
-        if op is elementwise.maximum and _is_relu(step):  # NumPy is slow to compare with a number
-            zeros = self.space.name_of(np.zeros_like(step.result.example), "ZEROS")
-            return f"np.maximum({operands[0]}, {zeros})"
         is_along_matrix = op in (reduce.SUM, reduce.MAX) and step.settings.get("axis")
         if op in _TUNED or is_along_matrix:
             return self.call(step, operands)
-        return super().expression(step, operands)
+        return super().expression(step, self.with_zeros(step, operands))
 
-
-def _is_relu(step: Instruction) -> bool:
-    """Tell whether this is max(x, 0), on floats few enough for as many zeros to stay in cache."""
-    x, bound = step.operands
-    is_zero = type(bound) in (int, float) and bound == 0
-    return is_zero and x.dtype.kind == "f" and 512 <= math.prod(x.shape) <= 1 << 16
+    def with_zeros(self, step: Instruction, operands: Sequence[str]) -> Sequence[str]:
+        """Give a ReLU an array of zeros, if that stays in cache. NumPy is slow with a number."""
+        if not (is_relu(step) and 512 <= math.prod(step.result.shape) <= 1 << 18):
+            return operands
+        return [operands[0], self.space.name_of(np.zeros_like(step.result.example), "ZEROS")]
 
 
 class _ThriftyWriter(LinkedWriter):
@@ -88,16 +95,28 @@ class _ThriftyWriter(LinkedWriter):
         super().__init__(program, outputs, space)
         self.owner: dict[Variable, Variable] = {}  # of the memory, where that is new
         self.pieces = [step for step in program.instructions if step.op is PIECE]
+        self.last_update = _last_update(program.instructions)
+
+    def expression(self, step: Instruction, operands: Sequence[str]) -> str:
+        """Multiply matrices of a modest size in the way that BLAS is quickest at."""
+        if step.op is products.matmul and blas.is_worth_halving(*map(example_of, step.operands)):
+            name = self.space.name_of(blas.dot_in_halves, "dot_in_halves")
+            return f"{name}({', '.join(operands)})"
+        return super().expression(step, operands)
 
     def write(self, step: Instruction) -> None:
         """Add an instruction, in place if it can be."""
-        result, op, operands, _ = step
+        result, op, operands, settings = step
         if op is PIECE:
             self._split(step)
             return
         if op in VIEW_OPS and len(operands) == 1:
             if isinstance(operands[0], Variable) and operands[0] in self.owner:
                 self.owner[result] = self.owner[operands[0]]
+        elif op is JOIN:
+            is_unread = all(self.uses[x] == 1 for x in step.reads)
+            if settings["is_slot"] and is_unread and result in self.last_update:
+                self.owner[result] = result  # an optimiser updates these in place in eager too
         elif is_primitive(op) and op not in (shape.BROADCAST_TO, products.EINSUM, index.INDEX):
             self.owner[result] = result
 
@@ -107,19 +126,25 @@ class _ThriftyWriter(LinkedWriter):
             if self.owner.get(x) is x and self.uses[x] == 1
             if (x.shape, x.dtype) == (result.shape, result.dtype)
         ]
-        if op not in _IN_PLACE or not spare or math.prod(result.shape) < _LARGE:
+        if not (spare and math.prod(result.shape) >= LARGE and _can_overwrite(step, spare[0])):
             super().write(step)
             return
         target = spare[0]
         if not self.texts[target].isidentifier():
             expression, self.texts[target] = self.texts[target], self.names.new(result.name)
             self.lines.append(f"{self.texts[target]} = {expression}")
-        name, (a, b), symbol = self.texts[target], map(self.text, operands), _IN_PLACE[op]
-        if target is operands[0] or symbol in "+*":
-            self.lines.append(f"{name} {symbol}= {b if target is operands[0] else a}")
-        else:
-            self.lines.append(f"np.{op.name}({a}, {b}, out={name})")
-        self.texts[result] = name
+        self.lines.append(self._overwriting(step, target))
+        self.texts[result] = self.texts[target]
+
+    def _overwriting(self, step: Instruction, target: Variable) -> str:
+        op, name, texts = step.op, self.texts[target], [*map(self.text, step.operands)]
+        is_first = target is step.operands[0]
+        if op in _IN_PLACE and (is_first or _IN_PLACE[op] in "+*"):
+            return f"{name} {_IN_PLACE[op]}= {texts[is_first]}"
+        if op is elementwise.gate:
+            return f"{name} = {self.function(step)}({', '.join(texts)}, overwrite=True)"
+        ufunc = op.name if op in _IN_PLACE else op.forward.__name__
+        return f"np.{ufunc}({', '.join(self.with_zeros(step, texts))}, out={name})"
 
     def _split(self, step: Instruction) -> None:
         """Write one line for all the pieces of a vector."""
@@ -127,13 +152,27 @@ class _ThriftyWriter(LinkedWriter):
             return
         packing, (vector,) = step.settings["packing"], step.operands
         names = ["_"] * len(packing)
-        for piece, _, _, settings in self.pieces:
-            if settings["packing"] is packing:
+        for piece, _, operands, settings in self.pieces:
+            if operands[0] is vector and settings["packing"] is packing:
                 names[settings["i"]] = self.texts[piece] = self.names.new(piece.name)
                 if vector in self.owner:
                     self.owner[piece] = piece
         call = f"] = {self.space.name_of(packing)}.split({self.text(vector)})"
         self.lines.append(listed("[", names, call))
+
+
+def _can_overwrite(step: Instruction, target: Variable) -> bool:
+    if step.op is elementwise.gate:
+        return target is step.operands[0]
+    is_ufunc = isinstance(step.op.forward, np.ufunc) and is_primitive(step.op)
+    return step.op in _IN_PLACE or (is_ufunc and not step.settings)
+
+
+def _last_update(steps: list[Instruction]) -> set[Variable]:
+    """Find the results of a bundled update that ends a program, when the call is sure to finish."""
+    ending = [*takewhile(lambda step: step.op not in CHECKS, reversed(steps))]
+    ops = [step.op for step in ending if step.op is not ITEM]
+    return {step.result for step in ending} if ops[:1] == [PIECE] else set()
 
 
 def build(program: Program, outputs: Sequence[Any], name: str) -> Step:

@@ -9,7 +9,6 @@ import enum
 import functools
 import gc
 import io
-import logging
 import operator
 import random
 import sys
@@ -33,7 +32,7 @@ from tinygrad_nn.tracing.tracer import TraceError
 
 MOST_PLACES = 20_000
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_INERT = (io.IOBase, logging.Logger, enum.Enum, no_grad, np.ufunc, CodeType)
+_INERT = (io.IOBase, enum.Enum, no_grad, np.ufunc, CodeType)
 _DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "copy", "replace"}
 
@@ -187,7 +186,8 @@ class Reach:
 
     def _open_object(self, place: Place) -> None:
         value, path = place.value, place.path
-        if isinstance(value, _INERT) or hasattr(type(value), "writelines"):
+        logger = getattr(sys.modules.get("logging"), "Logger", ())  # it is slow to import
+        if isinstance(value, (*_INERT, logger)) or hasattr(type(value), "writelines"):
             place.loose = False
         elif isinstance(value, _GENERATORS):
             self.generators.append(place)

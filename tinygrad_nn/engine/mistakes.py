@@ -36,6 +36,8 @@ def name_of(node: Node) -> str | None:
             isinstance(value, Recorder) and vars(value).get("_node") is node
         ):
             return node.hint if node.hint and node.requires_grad and not node.op else name
+    if node.requires_grad and not (node.op or node.owner):
+        return node.hint  # an argument of `grad`, whose line assigns the gradient and not this
     return node.hint or (node.position and assigned_name(node.position))
 
 

@@ -24,10 +24,11 @@ def matmul(a: Array, b: Array) -> Array:
     return a.dot(b) if type(a) is type(b) is ndarray and a.ndim == b.ndim == 2 else a @ b
 
 
-def gate(x: Array, keep: Array) -> Array:
+def gate(x: Array, keep: Array, *, overwrite: bool = False) -> Array:
     """Compute `np.where(keep, x, 0)` with no branch, by multiplying the bits of x by 0 or 1."""
     if type(x) is ndarray and x.size > _SMALL and x.itemsize in _BITS:
-        return (x.view(_BITS[x.itemsize]) * np.asarray(keep, bool)).view(x.dtype)
+        bits = x.view(_BITS[x.itemsize])
+        return np.multiply(bits, np.asarray(keep, bool), bits if overwrite else None).view(x.dtype)
     return np.where(keep, x, 0)[()]  # for scalars a scalar, as a ufunc gives
 
 

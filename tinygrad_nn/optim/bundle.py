@@ -32,27 +32,28 @@ def elementwise(update: _F) -> _F:
 class Packing:
     """Lays arrays of some shapes end to end in one vector, and takes them out again."""
 
-    def __init__(self, arrays: Sequence[Array]) -> None:
-        edges = pairwise([0, *accumulate(math.prod(x.shape) for x in arrays)])
-        self._places = [(slice(*ends), x.shape) for ends, x in zip(edges, arrays, strict=True)]
-        self._vector: Array = None
-        self._views: list[Array] = [None]
+    def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        edges = pairwise([0, *accumulate(map(math.prod, shapes))])
+        self._places = [(slice(*ends), shape) for ends, shape in zip(edges, shapes, strict=True)]
+        self._latest: tuple[Array, list[Array]] = None, [None]
 
     def __len__(self) -> int:
         return len(self._places)
 
     def join(self, *arrays: Array) -> Array:
         """Get the vector. The views that `split` gave last are in one already."""
-        is_as_we_left_it = all(map(operator.is_, arrays, self._views))
-        return self._vector if is_as_we_left_it else np.concatenate(arrays, None)
+        vector, views = self._latest
+        return vector if all(map(operator.is_, arrays, views)) else np.concatenate(arrays, None)
 
     def split(self, vector: Array) -> list[Array]:
         """View each array's part of a vector."""
-        views = [
-            vector[where] if len(shape) == 1 else vector[where].reshape(shape)
-            for where, shape in self._places
-        ]
-        self._vector, self._views = vector, views
+        latest, views = self._latest
+        if vector is not latest:
+            views = [
+                vector[where] if len(shape) == 1 else vector[where].reshape(shape)
+                for where, shape in self._places
+            ]
+            self._latest = vector, views
         return views
 
 
@@ -60,11 +61,12 @@ class Bundle:
     """The slots of several parameters, moved into long vectors of which theirs are views."""
 
     def __init__(self, ws: Sequence[Array], slots: Sequence[Slots]) -> None:
-        self._dtype, self._weights, self._vectors = ws[0].dtype, Packing(ws), {}
+        shapes = [w.shape for w in ws]
+        self._dtype, self._weights, self._vectors = ws[0].dtype, Packing(shapes), {}
         for name in slots[0].keys() - {"step"}:
             vector = np.concatenate([each[name] for each in slots], None, dtype=self._dtype)
             self._vectors[name] = vector
-            for each, view in zip(slots, Packing(ws).split(vector), strict=True):
+            for each, view in zip(slots, Packing(shapes).split(vector), strict=True):
                 each[name] = view
 
     @staticmethod

@@ -61,7 +61,7 @@ ITEM = Op("item", lambda x: np.asarray(x).item(), None)
 """The only element of an array, as a Python number."""
 
 # Arrays end to end in one vector, and the i-th of them again. `packing` knows their shapes.
-JOIN = Op("join", lambda *arrays, packing: packing.join(*arrays), None)
+JOIN = Op("join", lambda *arrays, packing, is_slot: packing.join(*arrays), None)
 PIECE = Op("piece", lambda vector, *, packing, i: packing.split(vector)[i], None)
 
 # A program is a straight line, so it holds only while what it assumed stays true.

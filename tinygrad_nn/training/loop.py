@@ -16,6 +16,7 @@ from tinygrad_nn.engine.mode import no_grad
 from tinygrad_nn.engine.nonfinite import NonFiniteWarning
 from tinygrad_nn.engine.tensor import Tensor, as_tensor
 from tinygrad_nn.nn.arguments import whole
+from tinygrad_nn.ops.logic import all_finite
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.ops.random import generator
 from tinygrad_nn.training.history import DivergenceError, History
@@ -27,6 +28,7 @@ _ONE_BATCH, _BATCH_SIZE = 2048, 256  # by default, more rows than the first are 
 _BLOW_UP = 1e8  # a loss this many times the first one has diverged, even if it is finite
 _TICK = 0.2  # seconds between updates of the progress bar
 _TICK_COST = 100  # a tick saves the state, so the next waits this many times as long as it took
+_JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # draws: what `PCG64.jumped` skips, to a new stream
 _REGRESSION_LOSSES = (nn.absolute_error, nn.squared_error, nn.mse_loss)
 
 
@@ -96,9 +98,10 @@ def fit(
         training, held_out = training.split(validation, np.random.default_rng(optimizer.seed))
 
     steps = epochs * math.ceil(len(training.rows) / batch_size)
+    size = min(batch_size, len(training.rows)) * sum(p.size for p in optimizer.params)
     with _borrowed(model), progress_bar(progress) as show:
         step = training_step(model, loss, optimizer, max_grad_norm)
-        step = quickest(step, backend, steps, may_stop_early=patience is not None)
+        step = quickest(step, backend, steps, size, may_stop_early=patience is not None)
         run = _Run(model, loss, optimizer, scheduler, step, batch_size, epochs, show)
         run.history.classes = training.classes
         run.train(training, held_out, patience)
@@ -202,7 +205,9 @@ class _Run:
         """Take a step for each batch, and give the mean loss."""
         # Shuffling and dropout depend on the optimiser's state alone, so a run resumes exactly.
         steps = max(slots["step"] for slots in self.optimizer.slots)
-        generator().bit_generator.state = np.random.PCG64([self.optimizer.seed, steps]).state
+        bits: Any = generator().bit_generator
+        bits.state = self.seeded
+        bits.advance(steps * _JUMP % 2**128)  # quicker than seeding anew
         batches, total = samples.batches(self.batch_size, generator()), 0.0
         for done, rows in enumerate(batches):
             if time.monotonic() > self.next_tick:
@@ -222,7 +227,7 @@ class _Run:
             if value > self.ceiling and not self.evaluate(self.first) < self.ceiling:
                 raise self.diverged(f"the loss has grown to {value:.3g}")
             total += value * len(rows)
-        if not all(np.isfinite(parameter._value).all() for parameter in self.optimizer.params):
+        if not all(all_finite(parameter._value) for parameter in self.optimizer.params):
             raise self.diverged("the last step left a parameter that is not finite")
         return total / len(samples.rows)
 
@@ -270,8 +275,12 @@ class _Run:
     def tensors(self) -> dict[str, Tensor]:
         return self.model._state()  # finding them takes longer than a small model's epoch
 
+    @cached_property
+    def seeded(self) -> Any:
+        return np.random.PCG64([self.optimizer.seed, 1]).state  # not the validation split's
+
     def snapshot(self) -> _Snapshot:
-        weights = {path: tensor.numpy() for path, tensor in self.tensors.items()}
+        weights = {path: tensor._value for path, tensor in self.tensors.items()}
         states = [weights, *(part.state_dict() for part in self.parts[1:])]
         return _Snapshot(len(self.history.loss), states)
 

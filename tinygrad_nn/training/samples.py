@@ -50,15 +50,18 @@ class Samples:
 
     def batches(self, size: int, rng: "np.random.Generator | None" = None) -> list[Array]:
         """List the row numbers of each batch, shuffled if `rng` is given."""
-        rows = rng.permutation(self.rows) if rng and size < len(self.rows) else self.rows
         # A single last row joins the batch before it, because batch norm needs two.
-        edges = [0, *range(size, len(rows) - (size > 1), size), len(rows)]
+        edges = [0, *range(size, len(self.rows) - (size > 1), size), len(self.rows)]
+        rows = rng.permutation(self.rows) if rng and len(edges) > 2 else self.rows
         return [rows[start:stop] for start, stop in pairwise(edges)]
 
     def read(self, rows: Array) -> tuple[Array, Array]:
-        """Copy a batch."""
-        flags = self.X.flags  # take is quicker, but copies the whole of any other layout first
-        X = self.X.take(rows, 0) if flags.c_contiguous and flags.aligned else self.X[rows]
+        """Get a batch. One that has all the rows has them in order."""
+        X, flags = self.X, self.X.flags
+        if not (flags.c_contiguous and flags.aligned):
+            X = X[rows]  # take is quicker, but would copy the whole of this layout first
+        elif len(rows) < len(X):
+            X = X.take(rows, 0)
         return X.astype(self.dtype, copy=False) if X.dtype.kind == "f" else X, self.y[rows]
 
     def gap(self, rows: Array) -> str | None:

@@ -11,7 +11,8 @@ from tinygrad_nn.tracing.tracer import TraceError
 Loss = Callable[[Tensor, Tensor], Tensor]
 Step = Callable[[Array, Array], Tensor]
 
-_WORTH_TRACING = 1000  # steps, which save about as much time as tracing takes
+_WORTH_TRACING = 300  # tiny steps, which save about as much time as tracing takes
+_FEWEST_STEPS = 100
 
 
 def training_step(
@@ -31,9 +32,13 @@ def training_step(
     return step
 
 
-def quickest(step: Step, backend: str, calls: int, may_stop_early: bool) -> Step:
-    """Compile a step that will be called this often. What cannot be traced runs as it is."""
-    if backend == "eager" or (backend == "auto" and calls < _WORTH_TRACING):
+def quickest(step: Step, backend: str, calls: int, size: int, may_stop_early: bool) -> Step:
+    """Compile a step that will be called this often. What cannot be traced runs as it is.
+
+    `size` is the rows in a batch times the weights. Each two million count as one more tiny step.
+    """
+    is_short = calls < _FEWEST_STEPS or calls * (1 + size / 2e6) < _WORTH_TRACING
+    if backend == "eager" or (backend == "auto" and is_short):
         return step
     if backend not in ("auto", "numpy", "numba"):
         raise ValueError(f"backend must be 'auto', 'eager', 'numpy' or 'numba', not {backend!r}")

@@ -59,7 +59,7 @@ def _interpret(source, signatures):
         **vars(np),
         **{name: getattr(builtins, name) for name in ("abs", "range")},
         "math": types.SimpleNamespace(**vars(np), erfc=math.erfc),
-        "unaliased": lambda: None,
+        **dict.fromkeys(["unaliased", "not_unrolled"], lambda: None),
         "pointer": lambda array, offset: array.reshape(-1)[offset:],
         "select": lambda condition, yes, no: yes if condition else no,
         "plus": np.add,

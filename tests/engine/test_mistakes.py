@@ -138,3 +138,9 @@ def test_a_missing_rule_is_named():
     product, x = tn.Op("product", np.multiply, lambda g, y, a, b: g * b), Tensor(1.0, True)
     assert "no rule for input 2" in message_of(TypeError, lambda: product(x, x).backward())
     assert "one rule" in message_of(TypeError, lambda: tn.Op("f", np.exp))
+
+
+def test_an_argument_of_grad_is_not_named_after_its_gradient():
+    with pytest.warns(tn.NonFiniteWarning, match="the gradient of an input is"):
+        slope = tn.grad(np.sqrt)(0.0)
+    assert slope == np.inf

@@ -19,16 +19,16 @@ from tinygrad_nn.tracing.spelling import OPERATORS
 
 _MOST_STAGES = 60  # in one kernel, since compile time grows faster than a function's length
 _TYPES = "float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
-_FUNCTIONS = "exp expm1 larger log log1p matmul plus pointer select smaller tanh unaliased"
+_FUNCTIONS = (
+    "exp expm1 larger log log1p matmul not_unrolled plus pointer select smaller tanh unaliased"
+)
 _IMPORTS = f"""\
 import math
 from math import inf, nan
 
 from numba import {", ".join(_TYPES.split())}
 
-from tinygrad_nn.compiler.native.intrinsics import (
-    {", ".join(_FUNCTIONS.split())}
-)
+{listed("from tinygrad_nn.compiler.native.intrinsics import (", _FUNCTIONS.split(), ")")}
 """
 
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tinygrad_nn.compiler.native import series
-from tinygrad_nn.compiler.native.products import INDEX, product_function
+from tinygrad_nn.compiler.native.products import INDEX, forbid_unrolling, product_function
 
 _inline: Callable[[Any], Any] = intrinsic
 
@@ -21,6 +21,21 @@ def unaliased(typing: Any) -> Any:
         for argument in builder.function.args:
             if argument.type.is_pointer:
                 argument.add_attribute("noalias")
+        return context.get_dummy_value()
+
+    return types.none(), write
+
+
+@_inline
+def not_unrolled(typing: Any) -> Any:
+    """Keep the loops above as loops. They are still vectorised."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        earlier = set()
+        for block in builder.function.blocks:
+            earlier.add(id(block))
+            if block.is_terminated and not earlier.isdisjoint(map(id, block.terminator.operands)):
+                forbid_unrolling(block.terminator)
         return context.get_dummy_value()
 
     return types.none(), write

@@ -36,7 +36,7 @@ class Kernel:
                 element = self._element(stage.view._replace(strides=()))
                 body.append(f"if {'not ' * stage.truth}{element}: return False")
         numbers = [f"{name} = {text}" for text, name in self._conversions.items()]
-        self.lines = [*numbers, *body, "return True"]
+        self.lines = [*numbers, *body, "not_unrolled()", "return True"]
 
     def _element(self, view: View) -> str:
         self.buffers[view.buffer] = None

@@ -30,6 +30,15 @@ def _registers() -> tuple[int, int]:
     return (64, 24) if binding.get_host_cpu_features().get("avx512f") else (32, 12)
 
 
+def forbid_unrolling(back_edge: Any) -> None:
+    """Mark a loop. Unrolling gains nothing here, and would take half of the compile time."""
+    module = back_edge.module
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = module.add_metadata([f"loop {len(module.metadata)}", hint])
+    loop.operands = (loop, hint)  # a loop's metadata must begin with itself
+    back_edge.set_metadata("llvm.loop", loop)
+
+
 def product_function(module: Any, element: Any, sizes: Any, strides: list[tuple[int, int]]) -> Any:
     """Get the function of three pointers for one product. The steps of a recurrence share it."""
     name = f"matmul {element} {sizes} {strides}"
@@ -79,12 +88,7 @@ class _Multiplier:
         following, after = builder.add(index, INDEX(step)), builder.append_basic_block()
         index.add_incoming(following, builder.block)
         goes_on = builder.icmp_signed("<", following, INDEX(start + count * step))
-        # Unrolling a tile gains nothing, and LLVM would spend seconds on it.
-        module = builder.module
-        hint = module.add_metadata(["llvm.loop.unroll.disable"])
-        loop = module.add_metadata([f"tile {len(module.metadata)}", hint])
-        loop.operands = (loop, hint)  # a loop's metadata must begin with itself
-        builder.cbranch(goes_on, body, after).set_metadata("llvm.loop", loop)
+        forbid_unrolling(builder.cbranch(goes_on, body, after))
         builder.position_at_end(after)
 
     def _corner(self, matrix: Matrix, row: Any, column: Any) -> Any:

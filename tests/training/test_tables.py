@@ -74,6 +74,8 @@ SAVED_AS = {
     "footnote": CLEAN + "\nSource: made up\n",
     "total": CLEAN + "Total,1386.25,60.875,5\n",
     "average and total": CLEAN + "\nAverage,346.6,12.2,\nTotal:,1386.25,60.875,5\n",
+    "average with no gap": CLEAN + "Average,346.6,12.175,\n",
+    "mean, median and total": GERMAN + "Mean:;346,5625;12;\nMEDIAN;134,25;8;\nSum;1;2;\n",
     "total after an empty column": written(rows=[["", *r] for r in [*ROWS, ["Sum", 1, 2, 5]]]),
     "header again": written(rows=[*ROWS[:3], ROWS[0], *ROWS[3:]]),
     "line break in a cell": CLEAN.replace("red, striped", "red,\nstriped"),
@@ -129,6 +131,18 @@ def test_another_encoding_is_named_with_a_sample(tmp_path):
 def test_a_category_is_not_taken_for_a_summary(word, gap, posed):
     problem = posed(gap.join(["damage,fruit", f"{word},apple", "slight,pear", f"{word},plum"]))
     assert values_of(problem)["fruit"] == ["apple", "pear", "plum"]
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [("average,2.5", 4), ("Average,3", 4), ("average,2.4", 5), ("average,7", 5), ("average,", 5)],
+)
+def test_an_average_is_told_from_a_category_by_its_numbers(last, rows, tmp_path):
+    def count(first):
+        (tmp_path / "t.csv").write_text(f"grade,size\n{first},1\nb,2\nc,3\nd,4\n{last}\n")
+        return len(read_table(tmp_path / "t.csv", ["size"]).cells)
+
+    assert (count("a"), count("AVERAGE")) == (rows, 5)
 
 
 def test_a_named_encoding(posed):

@@ -18,14 +18,13 @@ import numpy as np
 from tinygrad_nn.graph.display import counted
 from tinygrad_nn.ops.op import Array
 from tinygrad_nn.training.tables.cells import key, quoted, tidy
+from tinygrad_nn.training.tables.summaries import AVERAGES, TOTALS, averages_below, caption_of
 
 MAX_BYTES, MAX_CELLS, MAX_COLUMNS = 200_000_000, 20_000_000, 2_000
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_TOTALS = frozenset({"total", "totals", "grand total", "sum", "合计", "总计"})
-_AVERAGES = frozenset({"average", "averages", "avg", "mean", "median", "平均", "平均值"})
 _TOP = 50  # the header is among this many rows
 
 
@@ -38,10 +37,6 @@ class Row(NamedTuple):
     def filled(self) -> int:
         """Count the cells that are not blank."""
         return sum(1 for cell in self.cells if cell.strip())
-
-    def caption(self) -> str:
-        """Give the first cell that is not blank, where a total would say that it is one."""
-        return next(filter(str.strip, self.cells)).strip(" :：").casefold()
 
 
 class Sheet(NamedTuple):
@@ -161,11 +156,14 @@ def _table(header: Row, top: list[Row], sheet: Sheet) -> Table:
         _refuse_over(MAX_CELLS, len(numbers) * width, "cells")
     if not blocks:
         raise ValueError(f"there are no rows below the header, which is row {header.number}")
+    cells = np.concatenate(blocks)
+    kept = len(cells) - averages_below(cells)
+    skipped["the average of the rows above"] = numbers[kept:]
+    cells, numbers = cells[:kept], numbers[:kept]
     notes = [*sheet.notes]
     notes += [f"Skipped {rows_called(found)}: {why}." for why, found in skipped.items() if found]
     if empty := numbers[-1] - header.number - len(numbers):
         notes.append(f"Passed over {counted(empty, 'line')} with no data.")
-    cells = np.concatenate(blocks)
     return Table(names[:width], cells, np.array(numbers), sheet.delimiter, sheet.form, notes)
 
 
@@ -174,14 +172,14 @@ def _data_rows(
 ) -> Iterator[Row]:
     """Pass on the rows that hold data, and note the others in `skipped`."""
     doubtful: list[Row] = []  # footnotes and totals, unless data follows
-    summaries = {*_TOTALS, *_AVERAGES}
+    summaries = {*TOTALS, *AVERAGES}
     previous = header.number
     for row in rows:
         set_apart = bool(doubtful) or row.number > previous + 1
         previous = row.number
         if row.cells == header.cells:
             skipped.setdefault("the header again", []).append(row.number)
-        elif row.caption() in (summaries if set_apart else summaries & _TOTALS) or (
+        elif caption_of(row.cells) in (summaries if set_apart else summaries & TOTALS) or (
             (len(row.cells) < width or (set_apart and width > 2)) and row.filled() == 1
         ):
             doubtful.append(row)
@@ -189,7 +187,7 @@ def _data_rows(
             for each in (*doubtful, row):
                 if len(each.cells) != width:
                     _check_width(each, header, width)
-                summaries.discard(each.caption())  # here it is a category
+                summaries.discard(caption_of(each.cells))  # here it is a category
                 yield each
             doubtful = []
     skipped["a note or a total below the table"] = [row.number for row in doubtful]

@@ -176,3 +176,28 @@ def test_a_product_in_halves(rows, monkeypatch):
     product = tn.jit(lambda a, b: a.T @ b, "numpy")
     np.testing.assert_allclose(product(a, b), np.einsum("ki,kj->ij", a, b), atol=1e-12)
     assert "dot_in_halves(" in product.source
+
+
+@pytest.mark.parametrize("style", ["stale view", "bare except"])
+def test_a_nan_in_the_traced_call_leaves_later_calls_right(style):
+    x = rng.normal(size=(300, 300))
+
+    def scenario(jit):
+        W = nn.Parameter(x[:, :3])
+
+        @jit
+        def f(x):
+            first = (h := x * 2)[0]
+            ((h @ W) ** 2).mean().backward()
+            h += 1
+            try:
+                return first if style == "stale view" else h[1].sum()
+            except:  # noqa: E722
+                return -1.0
+
+        with pytest.warns(tn.NonFiniteWarning):
+            yield f(np.where(np.eye(300), np.nan, x))
+        W.grad = None
+        yield f(x), W.grad
+
+    compare(scenario)

@@ -1,5 +1,6 @@
 """Whole training steps: parameters, gradients, slots and statistics move as they do in eager."""
 
+import contextlib
 import copy
 import pickle
 import threading
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.compiler.comparing import both_backends, compare, state_of
+from tests.compiler.comparing import assert_same, both_backends, compare, state_of
 from tinygrad_nn import nn, optim
 
 rng = np.random.default_rng(0)
@@ -425,3 +426,73 @@ def test_a_shared_softmax_holds_for_scores_of_any_size(dtype):
 
     f = compare(scenario)
     assert (f.traces, f.source.count("softmax(")) == (1, 1)
+
+
+@both_backends
+@pytest.mark.parametrize("kind", [optim.SGD, optim.RMSprop])
+def test_momentum_turned_on_in_the_middle_of_a_run(kind, backend):
+    def run(jit, groups):
+        ws = [nn.Parameter(np.arange(4.0)) for _ in "ab"]
+        optimizers = [kind(ws[group], 0.01) for group in groups]
+
+        @jit
+        def step():
+            (ws[0] ** 2 + ws[1] ** 3).sum().backward()
+            for optimizer in optimizers:
+                optimizer.step()
+
+        for momentum in (0, 0, 0.9, 0.9, 0.9, 0.9):
+            for optimizer in optimizers:
+                optimizer.momentum = momentum
+            step()
+        return [w.numpy() for w in ws]
+
+    one_by_one = run(lambda f: f, [slice(1), slice(1, 2)])
+    np.testing.assert_allclose(run(lambda f: f, [slice(2)]), one_by_one)
+    np.testing.assert_allclose(run(tn.jit(backend=backend), [slice(2)]), one_by_one)
+
+
+@both_backends
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float16])
+def test_hazards_are_still_seen_after_a_mean_that_widens(dtype, backend):
+    x = np.tile([0, 100, 101], 400).astype(dtype)
+    assert_same(tn.jit(np.mean, backend)(x), np.mean(x))
+    with pytest.raises(tn.TraceError, match="no seed"):
+        tn.jit(lambda x: x.mean() + np.random.default_rng().random(), backend)(x)
+
+
+def test_an_op_whose_forward_comes_down_to_itself():
+    def forward(x):
+        return 2 * x if type(x) is np.ndarray else double(x)
+
+    double = tn.Op("double", forward, lambda g, y, x: 2 * g)
+    np.testing.assert_equal(tn.jit(lambda x: double(x))(X), 2 * X)
+
+
+def test_a_swallowed_report_of_nan_is_not_compiled_in():
+    W = nn.Parameter([1.0, 2.0])
+
+    @tn.jit
+    def step(x):
+        with contextlib.suppress(BaseException):
+            np.log(x * W).sum().backward()
+
+    for _ in range(2):
+        with pytest.warns((tn.NonFiniteWarning, tn.EagerWarning)) as caught:
+            step(-np.ones(2))
+        assert caught[0].category is tn.NonFiniteWarning
+
+
+@both_backends
+@pytest.mark.parametrize("subscripts", ["iij->ji", "iii->i", "ijk->kij", "ijk->i"])
+def test_a_write_through_an_einsum_acts_as_in_numpy(subscripts, backend):
+    def f(x):
+        h = x * 2
+        view = np.einsum(subscripts, h)
+        view *= view
+        h += 1
+        return (h * h).sum() + view.sum()
+
+    x = rng.normal(size=(3, 3, 3))
+    assert tn.jit(f, backend)(x) == pytest.approx(f(x)) == f(tn.Tensor(x)).item()
+    assert tn.gradcheck(f, x).verdict == "correct"

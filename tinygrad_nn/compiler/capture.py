@@ -61,6 +61,9 @@ class Capture:
             except Exception:
                 if self.program.refusal is None:
                     raise
+            finally:
+                self.program.check_guesses()  # in case the function swallowed the news
+                self.program.may_defer = False
             if self.program.refusal is not None:
                 raise self.program.refusal
             self._find_writes()

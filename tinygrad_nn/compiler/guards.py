@@ -115,9 +115,9 @@ class Guards:
             return
         if hasattr(value, "__dict__"):  # a subclass of a container
             self.require(f"len({name}.__dict__) == {len(vars(value))}")
-        if not place.loose and (isinstance(value, tuple) or _is_slots(place)):
+        if not place.loose and isinstance(value, tuple):
             return
-        if isinstance(place.contents, dict) and value:
+        if isinstance(place.contents, dict) and value and not _is_slots(place):
             self.require(f"[*{name}] == {self.space.name_of([*value])}")
         else:
             self.require(f"len({name}) == {length}")
@@ -176,7 +176,6 @@ class Guards:
 
 
 def _is_slots(place: Place) -> bool:
-    """Tell whether this is an optimiser's list of slots, or a dict in it. Their sizes are set."""
-    return any(
-        p and p.key == "slots" and isinstance(p.holder, Optimizer) for p in (place, place.parent)
-    )
+    """Tell whether this is an optimiser's dict for a parameter, whose order does not matter."""
+    parent = place.parent
+    return parent is not None and parent.key == "slots" and isinstance(parent.holder, Optimizer)

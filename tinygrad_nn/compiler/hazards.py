@@ -114,6 +114,8 @@ def calls_watched(reach: Reach, program: Recording) -> Iterator[list[Node]]:
     sys.setprofile(hook)
     try:
         yield nodes
+        if sys.getprofile() is not hook:  # Python drops a hook that raises
+            raise RuntimeError("the function replaced the profiling hook, or swallowed its error")
         if any(tensor._current() is not node for tensor, node in rows):
             raise RuntimeError("a Tensor was indexed by a changing number, and then written into")
     finally:

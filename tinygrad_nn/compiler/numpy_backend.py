@@ -140,7 +140,7 @@ class _ThriftyWriter(LinkedWriter):
         op, name, texts = step.op, self.texts[target], [*map(self.text, step.operands)]
         is_first = target is step.operands[0]
         if op in _IN_PLACE and (is_first or _IN_PLACE[op] in "+*"):
-            return f"{name} {_IN_PLACE[op]}= {texts[is_first]}"
+            return f"{name} {_IN_PLACE[op]}= {texts[1] if is_first else texts[0]}"
         if op is elementwise.gate:
             return f"{name} = {self.function(step)}({', '.join(texts)}, overwrite=True)"
         ufunc = op.name if op in _IN_PLACE else op.forward.__name__
@@ -157,7 +157,7 @@ class _ThriftyWriter(LinkedWriter):
                 names[settings["i"]] = self.texts[piece] = self.names.new(piece.name)
                 if vector in self.owner:
                     self.owner[piece] = piece
-        call = f"] = {self.space.name_of(packing)}.split({self.text(vector)})"
+        call = f"] = {self.space.name_of(packing, 'PACKING')}.split({self.text(vector)})"
         self.lines.append(listed("[", names, call))
 
 

@@ -16,9 +16,11 @@ from tinygrad_nn.ops import functions
 from tinygrad_nn.ops.index import ASSIGN, INDEX, assign, split_index
 from tinygrad_nn.ops.logic import STEP_UFUNCS
 from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, plain
+from tinygrad_nn.ops.products import EINSUM
 from tinygrad_nn.ops.shape import RESHAPE, TRANSPOSE
 
 VIEW_OPS = frozenset({INDEX, RESHAPE, TRANSPOSE})
+MAY_BE_VIEWS = VIEW_OPS | {EINSUM}  # as in einsum("ii->i", x)
 
 
 class View(NamedTuple):
@@ -34,6 +36,17 @@ class View(NamedTuple):
     def of(self, base: Array) -> Array:
         """Take the same view of another array."""
         return self.op(base, *self.places, **self.settings)
+
+
+def written_back(
+    op: Op, base: Array, new: Array, places: Sequence[Array], settings: Settings
+) -> Array:
+    """Give what `base` becomes when the view that `op` took of it is set to `new`."""
+    if op is INDEX:
+        return ASSIGN(base, new, *places, **settings)
+    if op is EINSUM:
+        return assign(base, tuple(op(i, **settings) for i in np.indices(base.shape)), new)
+    return op.pull(0, new, None, [base], settings)  # undoing a reshape or a transpose is its rule
 
 
 def _in_place(op: Op, symbol: str) -> Callable[[Any, Array], Any]:
@@ -109,10 +122,7 @@ class Mutable(Stateful):
         for tensor in views:
             assert tensor._view is not None
             base, _, _, op, places, settings = tensor._view
-            if op is INDEX:
-                result = ASSIGN(base, result, *places, **settings)
-            else:  # undoing a reshape or a transpose is just what its rule does
-                result = op.pull(0, result, tensor, [base], settings)
+            result = written_back(op, base, result, places, settings)
         node = result._node
         if not isinstance(node.value, Recorder):
             node.value = np.asarray(node.value)  # stay an array, which aliases see change
@@ -129,7 +139,7 @@ class Mutable(Stateful):
         value, places = plain(self._node.value), values[1:]
         is_view = isinstance(value, np.ndarray) and isinstance(base, Mutable)
         is_view = is_view and all(isinstance(plain(place), np.integer) for place in places)
-        if is_view and (op is not RESHAPE or np.may_share_memory(value, plain(values[0]))):
+        if is_view and (op in (INDEX, TRANSPOSE) or np.may_share_memory(value, plain(values[0]))):
             owner = base._owner
             self._view, self._shared = View(base, owner, owner._node, op, places, settings), True
 

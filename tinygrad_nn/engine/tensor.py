@@ -12,7 +12,7 @@ from tinygrad_nn.engine.convert import constant, seed_for, to_array
 from tinygrad_nn.engine.hooks import run_hooks
 from tinygrad_nn.engine.interop import Convertible
 from tinygrad_nn.engine.mode import mode
-from tinygrad_nn.engine.mutation import VIEW_OPS
+from tinygrad_nn.engine.mutation import MAY_BE_VIEWS
 from tinygrad_nn.engine.node import Node, ancestors, passes_gradient
 from tinygrad_nn.engine.sweep import sweep, value_of
 from tinygrad_nn.ops.op import Array, Op, Settings
@@ -84,7 +84,7 @@ class Tensor(Convertible):
 
         result = object.__new__(Tensor)
         result._node = node
-        if op in VIEW_OPS:
+        if op in MAY_BE_VIEWS:
             result._become_view(operands[0], op, values, settings)
         return result
 

@@ -61,26 +61,27 @@ class Bundle:
     """The slots of several parameters, moved into long vectors of which theirs are views."""
 
     def __init__(self, ws: Sequence[Array], slots: Sequence[Slots]) -> None:
-        shapes = [w.shape for w in ws]
-        self._dtype, self._weights, self._vectors = ws[0].dtype, Packing(shapes), {}
+        self._shapes, self._dtype = [w.shape for w in ws], ws[0].dtype
+        self._weights, self._vectors = Packing(self._shapes), dict[str, Array]()
         for name in slots[0].keys() - {"step"}:
             vector = np.concatenate([each[name] for each in slots], None, dtype=self._dtype)
-            self._vectors[name] = vector
-            for each, view in zip(slots, Packing(shapes).split(vector), strict=True):
-                each[name] = view
+            self._adopt(name, vector, slots)
+
+    def _adopt(self, name: str, vector: Array, slots: Sequence[Slots]) -> None:
+        self._vectors[name] = vector
+        for each, view in zip(slots, Packing(self._shapes).split(vector), strict=True):
+            each[name] = view
 
     @staticmethod
-    def suits(ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]) -> bool:
+    def suits(ws: Sequence[Array], slots: Sequence[Slots]) -> bool:
         """Tell whether bundling these parameters is possible, and worth it."""
-        if not (
-            type(ws[0]) is type(gs[0]) is ndarray and sum(w.size for w in ws) <= _MOST_ELEMENTS
-        ):
+        if type(ws[0]) is not ndarray or sum(w.size for w in ws) > _MOST_ELEMENTS:
             return False
         if not all(type(x) in (ndarray, int) for each in slots for x in each.values()):
             return False
         return len({(type(w), w.dtype, s["step"], *s) for w, s in zip(ws, slots, strict=True)}) == 1
 
-    def holds(self, ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]) -> bool:
+    def holds(self, ws: Sequence[Array], slots: Sequence[Slots]) -> bool:
         """Tell whether the slots are still views of our vectors, and in step with each other."""
         step, vectors = slots[0]["step"], self._vectors
         for i, each in enumerate(slots):
@@ -89,7 +90,7 @@ class Bundle:
             for name in vectors:
                 if getattr(each[name], "base", None) is not vectors[name]:
                     return False
-        return type(gs[0]) is ndarray
+        return len(slots[0]) == len(vectors) + 1
 
     def update(
         self, rule: Update, ws: Sequence[Array], gs: Sequence[Array], slots: Sequence[Slots]
@@ -97,7 +98,10 @@ class Bundle:
         """Apply `rule` once, and give each parameter's new value."""
         joined = {"step": slots[0]["step"], **self._vectors}
         new = rule(self._weights.join(*ws), np.concatenate(gs, None), joined)
-        for name, vector in self._vectors.items():
-            if joined[name] is not vector:
-                vector[...] = joined[name]
+        del joined["step"]
+        for name, vector in joined.items():
+            if name not in self._vectors:  # as when momentum is turned on in the middle of a run
+                self._adopt(name, vector.astype(self._dtype), slots)
+            elif vector is not self._vectors[name]:
+                self._vectors[name][...] = vector
         return self._weights.split(new)

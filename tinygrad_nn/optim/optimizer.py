@@ -71,10 +71,10 @@ class Optimizer:
             parameter._grad_at = None  # used up, so clipping leaves it alone
 
     def _bundled(self, ws: list[Array], gs: list[Array]) -> bool:
-        if not hasattr(self.update, "elementwise"):
+        if not (isinstance(gs[0], np.ndarray) and hasattr(self.update, "elementwise")):
             return False
-        if self._bundle is None or not self._bundle.holds(ws, gs, self.slots):
-            self._bundle = Bundle(ws, self.slots) if Bundle.suits(ws, gs, self.slots) else None
+        if self._bundle is None or not self._bundle.holds(ws, self.slots):
+            self._bundle = Bundle(ws, self.slots) if Bundle.suits(ws, self.slots) else None
         return self._bundle is not None
 
     def zero_grad(self) -> None:

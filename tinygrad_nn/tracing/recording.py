@@ -42,7 +42,7 @@ class Recording(Program):
     formatted: bool = False
     finished: bool = False
     random_state: Any = None  # of the library's generator, as the recorded draws leave it
-    inside_op: int = 0
+    inside_ops: list[Op] = field(default_factory=list)  # whose forward functions are being traced
     error_state: Any = field(default_factory=np.geterr)  # NumPy's, when the trace began
     may_defer: bool = False
     deferred: dict[Variable, Instruction] = field(default_factory=dict)
@@ -67,7 +67,8 @@ class Recording(Program):
     def guesses_finite(self, variable: Variable) -> bool:
         """Take a deferred test for NaN to pass. The program checks that, as it does any branch."""
         is_test = variable in self.deferred and self.deferred[variable].op is ALL_FINITE
-        self.guesses += [variable] * is_test
+        if is_test:
+            self.guesses.append(variable)
         return is_test
 
     def value_of(self, variable: Variable) -> Array:
@@ -76,9 +77,13 @@ class Recording(Program):
             for result, op, operands, settings in self.deferred.values():
                 result.example = evaluate(op, [*map(example_of, operands)], settings)
             self.deferred.clear()
-            if not all(guess.example for guess in self.guesses):
-                raise WrongGuess
+            self.check_guesses()
         return variable.example
+
+    def check_guesses(self) -> None:
+        """Stop the trace if a guess has proved wrong."""
+        if self.may_defer and not all(x.example for x in self.guesses if x not in self.deferred):
+            raise WrongGuess
 
     def check_error_state(self) -> None:
         """Refuse to go on if the traced code has asked NumPy to raise, as programs never do."""

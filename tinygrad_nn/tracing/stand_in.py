@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_nn.engine import trees
-from tinygrad_nn.engine.mutation import VIEW_OPS
+from tinygrad_nn.engine.mutation import MAY_BE_VIEWS, written_back
 from tinygrad_nn.ops import functions, logic, shape
 from tinygrad_nn.ops.dispatch import Function
-from tinygrad_nn.ops.index import ARRAY, ASSIGN, INDEX, assign, index
+from tinygrad_nn.ops.index import ARRAY, INDEX, assign, index
 from tinygrad_nn.ops.op import Array, Op, Recorder, Settings, VariadicOp, plain
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
@@ -122,7 +122,7 @@ class StandIn(Tracer):
             return self._append(op, operands, settings, True) if traced is None else traced
         masked = op is INDEX and any(np.result_type(plain(x)).kind == "b" for x in operands[1:])
         result = self._append(op, operands, settings, masked)
-        may_be_view = op in VIEW_OPS and self is operands[0]
+        may_be_view = op in MAY_BE_VIEWS and self is operands[0]
         if may_be_view and np.may_share_memory(result.variable.example, self.variable.example):
             result._view = self._view_by(op, operands[1:], settings)
         return result
@@ -163,15 +163,17 @@ class StandIn(Tracer):
     def _trace_forward(self, op: Op, operands: Sequence[Array], settings: Settings) -> Any:
         """Record what the op's forward function does, if that is a straight line of NumPy."""
         program = self.program
+        if op in program.inside_ops:  # the forward function comes down to the op itself
+            return None
         length, refusal = len(program.instructions), program.refusal
         copies = [StandIn(program, x.variable) if type(x) is StandIn else x for x in operands]
-        program.inside_op += 1
+        program.inside_ops.append(op)
         try:
             result = quiet().run(op.forward, *copies, **settings)
         except Exception:  # if the fault is the op's own, it recurs on plain values
             result = None
         finally:
-            program.inside_op -= 1
+            program.inside_ops.pop()
         if type(result) is StandIn and program.refusal is refusal:
             if all(type(x) is StandIn for x in operands):
                 whole = Instruction(
@@ -190,7 +192,7 @@ class StandIn(Tracer):
                 f"np.{name} would write a traced value into a plain array. Write `a = a + x` in "
                 "place of `a += x`, or make the buffer with np.zeros_like(x)."
             )
-        if self.program.inside_op:
+        if self.program.inside_ops:
             self.program.refuse(f"np.{name} is not a primitive")
         leaves = trees.leaves((args, options))
         traced = [i for i, x in enumerate(leaves) if isinstance(x, Recorder)]
@@ -242,10 +244,7 @@ class StandIn(Tracer):
         target = self
         while target._view is not None:
             target, _, _, op, indices, settings = target._view
-            if op is INDEX:
-                result = ASSIGN(target, result, *indices, **settings)
-            else:  # undoing a reshape or a transpose is just what its rule does
-                result = op.pull(0, result, None, [target], settings)
+            result = written_back(op, target, result, indices, settings)
         target._variable = result.variable
 
     def fill(self, value: Array) -> None:
@@ -263,7 +262,7 @@ class StandIn(Tracer):
         return [row.tolist() for row in self] if self.shape else self.item()
 
     def __bool__(self) -> bool:
-        if self.program.inside_op:
+        if self.program.inside_ops:
             self.program.refuse("the op branches on a value")
         truth = self.program.guesses_finite(self.variable) or bool(self.value)
         EXPECT(self, truth=truth)

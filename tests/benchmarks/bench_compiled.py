@@ -5,6 +5,7 @@ Our side is the whole call: other NumPy arrays in each time, guards on, `.item()
 
 import itertools
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks import training_steps as steps
-from tests.benchmarks.harness import compare, header, ratio, row, show
+from tests.benchmarks.harness import ROUNDS, compare, header, ratio, row, show
 
 
 def _compiled(backend, sizes):
@@ -60,21 +61,37 @@ CONTENDERS = {
 
 
 def _first_call(backend, folder, *sizes):
-    """Time the first call in a process: imports, tracing and compiling or loading."""
+    """Time the first call in a process, and the part of it that goes to making its code."""
     import platformdirs
 
+    from tinygrad_nn.compiler import Compiled
+
+    def timed(function, *args):
+        start = time.perf_counter()
+        result = function(*args)
+        seconds.append(time.perf_counter() - start)
+        return result
+
     platformdirs.user_cache_path = lambda name: Path(folder)
-    call = steps.jax_jit(*sizes) if backend == "jax" else _compiled(backend, sizes)
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+    seconds, trace = [], Compiled._trace
+    Compiled._trace = lambda *args: timed(trace, *args)
+    timed(steps.jax_jit(*sizes) if backend == "jax" else _compiled(backend, sizes))
+    return seconds[-1], sum(seconds[:-1])
 
 
 def _in_process(backend, *arguments):
     if find_spec(backend) is None:
-        return None
+        return None, None
     command = [sys.executable, "-m", __spec__.name, json.dumps([backend, *arguments])]
-    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def _first_calls(sizes):
+    with tempfile.TemporaryDirectory() as folder:
+        numpy, *others = (
+            _in_process(b, folder, *sizes) for b in ("numpy", "numba", "numba", "jax")
+        )
+    return [*numpy, *(whole for whole, _ in others)]
 
 
 def main(seed):
@@ -86,12 +103,12 @@ def main(seed):
             name, *map(show, times), ratio(jax, numba), ratio(numba, matmuls), ratio(numpy, by_hand)
         )
 
-    header("First call", "NumPy back end", "Numba", "Numba, from its cache", "`jax.jit`")
-    for name, sizes in list(steps.workloads(seed))[::2]:
-        with tempfile.TemporaryDirectory() as folder:
-            times = [_in_process(b, folder, *sizes) for b in ("numpy", "numba", "numba", "jax")]
-        row(name, *map(show, times))
+    columns = "NumPy back end", "of which tracing", "Numba", "Numba, from its cache", "`jax.jit`"
+    header("First call", *columns)
+    for name, sizes in steps.workloads(seed):
+        runs = zip(*(_first_calls(sizes) for _ in range(ROUNDS)), strict=True)
+        row(name, *(show(None if None in each else statistics.median(each)) for each in runs))
 
 
 if __name__ == "__main__":
-    print(_first_call(*json.loads(sys.argv[1])))
+    print(json.dumps(_first_call(*json.loads(sys.argv[1]))))

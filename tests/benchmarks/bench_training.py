@@ -78,6 +78,7 @@ def pytorch_fused_step(_, *sizes):
 
 
 # Whole runs on the digits data, with Adam in float64. MLPClassifier's default batch is 200.
+# With no batch size, ours and scikit-learn's use their own defaults.
 # Each contender imports its library, and gives a function that trains and returns the accuracy.
 
 
@@ -221,17 +222,17 @@ def main(seed):
         np.save(Path(folder, "y"), y)
         header("Digits, compiling included", *FITS, "Speed-up over scikit-learn")
         (p,) = around(seed, 100)
-        for epochs, batch in [(200, 200), (50, 32)]:
+        for epochs, batch in [(200, None), (200, 200), (50, 32)]:
             arguments = folder, p, epochs, batch
             ours, target, *others = FITS
             pairs = [
                 [_in_process(_first_run, name, *arguments) for name in (ours, target)]
-                for _ in range(ROUNDS)
+                for _ in range(3 * ROUNDS)
             ]
             times = [*map(statistics.median, zip(*pairs, strict=True))]
-            times += [_in_process(_first_run, name, *arguments) for name in others]
-            name = f"64→{p}→10, {epochs} epochs, batches of {batch}"
-            row(name, *map(show, times), ratio(times[1], times[0]))
+            loops = [show(_in_process(_first_run, n, *arguments)) if batch else "" for n in others]
+            name = f"64→{p}→10, {epochs} epochs, {f'batches of {batch}' if batch else 'defaults'}"
+            row(name, *map(show, times), *loops, ratio(times[1], times[0]))
 
         header("`tinygrad-nn train`, 20 columns", "Time", "Peak memory")
         for n in (10_000, 100_000):

@@ -140,5 +140,5 @@ def _break_even(program: Program) -> float:
     """Estimate after how many calls Numba would have saved the time that it takes to compile."""
     steps = program.instructions
     elements = sum(math.prod(step.result.shape) for step in steps)
-    saved = 0.4e-6 * len(steps) + 0.2e-9 * elements
+    saved = 0.4e-6 * len(steps) + 0.1e-9 * elements
     return (0.4 + 0.01 * len(steps)) / saved if saved else math.inf

@@ -34,7 +34,7 @@ def interpreted(monkeypatch):
 def as_if_large(monkeypatch):
     """Treat every array as a large one, which a trace defers and NumPy code writes into."""
     monkeypatch.setattr("tinygrad_nn.tracing.recording.COSTLY", 0)
-    for module in ("rewrites", "numpy_backend"):
+    for module in ("rewrites", "numpy_backend", "entry"):
         monkeypatch.setattr(f"tinygrad_nn.compiler.{module}.LARGE", 2)
 
 
@@ -59,7 +59,7 @@ def _interpret(source, signatures):
         **vars(np),
         **{name: getattr(builtins, name) for name in ("abs", "range")},
         "math": types.SimpleNamespace(**vars(np), erfc=math.erfc),
-        **dict.fromkeys(["unaliased", "not_unrolled"], lambda: None),
+        **dict.fromkeys(["unaliased", "not_unrolled", "claim"], lambda *_: None),
         "pointer": lambda array, offset: array.reshape(-1)[offset:],
         "select": lambda condition, yes, no: yes if condition else no,
         "plus": np.add,

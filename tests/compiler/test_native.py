@@ -9,7 +9,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.compiler.comparing import assert_same, compare, state_of
 from tests.compiler.test_training import X, Y, training
-from tinygrad_nn import nn
+from tinygrad_nn import nn, optim
 from tinygrad_nn.compiler import Compiled, entry
 from tinygrad_nn.compiler.native import cache
 
@@ -85,6 +85,23 @@ def test_a_training_step_is_one_kernel():
     source = compare(scenario, "numba").source
     assert source.count("def kernel") == 1
     assert "laid_out" not in source
+
+
+@both_types
+def test_a_step_whose_products_go_to_blas(dtype):
+    x, y = rng.normal(size=(90, 170)).astype(dtype), rng.integers(3, size=90)
+
+    def scenario(jit):
+        model, _, step = training(lambda: nn.MLP([170, 150, 3]).astype(dtype), optim.SGD)
+        step, W = jit(step), model[0].weight
+        step(x, y), step(x, y)
+        with tn.no_grad():
+            column = W.detach()[:, 0]  # it shares the weights' memory, and must not change
+        yield [step(x, y) for _ in range(2)], column, state_of(model)
+
+    source = compare(scenario, "numba").source
+    assert "np.matmul(" in source
+    assert "claim(weight1, " in source
 
 
 def test_auto_moves_to_numba_by_counting(monkeypatch, interpreted):

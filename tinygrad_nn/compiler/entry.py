@@ -12,7 +12,8 @@ from tinygrad_nn.compiler.capture import Capture
 from tinygrad_nn.compiler.code import Namespace, block
 from tinygrad_nn.compiler.effects import ALONE, Effects, Output, held_inputs
 from tinygrad_nn.compiler.guards import Guards
-from tinygrad_nn.compiler.rewrites import for_numpy
+from tinygrad_nn.compiler.native.memory import aligned, aligned_copy
+from tinygrad_nn.compiler.rewrites import LARGE, for_numpy
 from tinygrad_nn.ops.probing import quiet
 from tinygrad_nn.ops.random import RANDOM_OPS, generator
 from tinygrad_nn.tracing.program import Program, Variable
@@ -110,15 +111,18 @@ def _residence(
     for output in state:
         array = output.name
         kept.append(array)
+        is_large = math.prod(output.operand.shape) >= LARGE  # enough to repay being aligned
         if output.replaces is None:
             holders = "".join(f" + ({holder} is {array})" for holder in output.holders)
             alone.append(f"count({array}) == {ALONE}{holders}")
             shape, dtype = output.operand.shape, space.name_of(output.operand.dtype)
             kept.append(spare := spares[output])
-            renew += [f"{name} = np.empty({shape}, {dtype})" for name in (array, spare)]
+            empty = space.name_of(aligned, "aligned") if is_large else "np.empty"
+            renew += [f"{name} = {empty}({shape}, {dtype})" for name in (array, spare)]
             swaps.append(f"{array}, {spare} = {spare}, {array}")
             continue
-        renew.append(f"{array} = np.array({guards.inputs[output.replaces]}, order='C')")
+        copy = space.name_of(aligned_copy if is_large else np.ndarray.copy, "copy")
+        renew.append(f"{array} = {copy}({guards.inputs[output.replaces]})")
         if tensor := output.tensor:
             kept.append(node := space.names.new(f"{array}_node"))
             alone.append(f"{tensor}._node is {node} and not {tensor}._shared")

@@ -280,7 +280,7 @@ class _Run:
         return np.random.PCG64([self.optimizer.seed, 1]).state  # not the validation split's
 
     def snapshot(self) -> _Snapshot:
-        weights = {path: tensor._value for path, tensor in self.tensors.items()}
+        weights = {path: tensor.numpy() for path, tensor in self.tensors.items()}
         states = [weights, *(part.state_dict() for part in self.parts[1:])]
         return _Snapshot(len(self.history.loss), states)
 

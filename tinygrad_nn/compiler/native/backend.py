@@ -20,7 +20,8 @@ from tinygrad_nn.tracing.spelling import OPERATORS
 _MOST_STAGES = 40  # in one kernel, since compile time grows faster than a function's length
 _TYPES = "float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 _FUNCTIONS = (
-    "exp expm1 larger log log1p matmul not_unrolled plus pointer select smaller tanh unaliased"
+    "exp expm1 larger log log1p matmul plus select smaller tanh "
+    "claim not_unrolled pointer unaliased"
 )
 _IMPORTS = f"""\
 import math

@@ -53,6 +53,21 @@ def pointer(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @_inline
+def claim(typing: Any, elements: Any, i: Any) -> Any:
+    """Write an element back as it is, which takes its cache line from the other cores."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place, size = builder.gep(values[0], [values[1]]), elements.dtype.bitwidth // 8
+        # Being atomic, these are not optimised away.
+        builder.store_atomic(
+            builder.load_atomic(place, "monotonic", size), place, "monotonic", size
+        )
+        return context.get_dummy_value()
+
+    return types.none(elements, types.intp), write
+
+
+@_inline
 def select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     """Compute `yes if condition else no` with no branch."""
     return yes(types.boolean, yes, yes), lambda context, builder, _, values: builder.select(*values)

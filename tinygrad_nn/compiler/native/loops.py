@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.compiler.code import block
-from tinygrad_nn.compiler.native.memory import Buffer, View
+from tinygrad_nn.compiler.native.memory import LINE, Buffer, View
 from tinygrad_nn.compiler.native.plan import Plan
 from tinygrad_nn.compiler.native.scalars import constant, converted
 from tinygrad_nn.compiler.native.stages import Check, Loop, Product, Statement
@@ -29,7 +29,7 @@ class Kernel:
         body: list[str] = []
         for stage in stages:
             if isinstance(stage, Loop):
-                body += self._loop(stage)
+                body += [*self._claims(stage), *self._loop(stage)]
             elif isinstance(stage, Product):
                 body.append(self._product(stage))
             elif isinstance(stage, Check):
@@ -37,6 +37,20 @@ class Kernel:
                 body.append(f"if {'not ' * stage.truth}{element}: return False")
         numbers = [f"{name} = {text}" for text, name in self._conversions.items()]
         self.lines = [*numbers, *body, "not_unrolled()", "return True"]
+
+    def _claims(self, loop: Loop) -> list[str]:
+        """Take back the weights that BLAS's threads have read, before a loop updates them.
+
+        A tight loop asks for many cache lines at once. A long one would wait for each in turn.
+        """
+        products = [s for s in self.plan.stages if isinstance(s, Product) and s.by_blas]
+        read = {view.buffer for stage in products for view in (stage.left, stage.right)}
+        lines = []
+        for buffer in dict.fromkeys(s.target.buffer for s in loop.statements):
+            if buffer in read and buffer in self.plan.replaced:
+                header = f"for i0 in range(0, {buffer.size}, {LINE // buffer.dtype.itemsize}):"
+                lines.append(block(header, [f"claim({buffer.name}, i0)"]))
+        return lines
 
     def _element(self, view: View) -> str:
         self.buffers[view.buffer] = None

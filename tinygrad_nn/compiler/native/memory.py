@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 Shape = tuple[int, ...]
+LINE = 64  # bytes in a cache line
 _NARROW = 32  # loops along rows no longer than this vectorise badly
 
 
@@ -95,9 +96,20 @@ def allocate(lives: dict[Buffer, tuple[int, int]]) -> tuple[dict[Buffer, int], d
             offsets[buffer] = lengths.get(buffer.dtype, 0)
             lengths[buffer.dtype] = offsets[buffer] + length
         alike.insert(0, buffer)
-    return offsets, {dtype: _aligned(length, dtype) for dtype, length in lengths.items()}
+    return offsets, {dtype: aligned((length,), dtype) for dtype, length in lengths.items()}
 
 
-def _aligned(length: int, dtype: np.dtype[Any]) -> Any:
-    array = np.zeros(length + 64, dtype)
-    return array[-array.ctypes.data % 64 // dtype.itemsize :][:length]
+def aligned(shape: Shape, dtype: np.dtype[Any]) -> Any:
+    """Make zeros that start at a cache line, since a vector that straddles two is slow.
+
+    The memory is no array's, so a view of the result counts as a reference to the result.
+    """
+    memory = bytearray(math.prod(shape) * dtype.itemsize + LINE)
+    return np.ndarray(shape, dtype, memory, -np.frombuffer(memory, np.uint8).ctypes.data % LINE)
+
+
+def aligned_copy(x: Any) -> Any:
+    """Copy an array to the start of a cache line."""
+    copy = aligned(x.shape, x.dtype)
+    copy[...] = x
+    return copy

@@ -29,28 +29,30 @@ class Kernel:
         body: list[str] = []
         for stage in stages:
             if isinstance(stage, Loop):
-                body += [*self._claims(stage), *self._loop(stage)]
+                targets = {s.target.buffer: None for s in stage.statements}
+                body += self._claims([x for x in targets if x.ndim is not None]) + self._loop(stage)
             elif isinstance(stage, Product):
                 body.append(self._product(stage))
             elif isinstance(stage, Check):
                 element = self._element(stage.view._replace(strides=()))
                 body.append(f"if {'not ' * stage.truth}{element}: return False")
         numbers = [f"{name} = {text}" for text, name in self._conversions.items()]
-        self.lines = [*numbers, *body, "not_unrolled()", "return True"]
+        scratch = self._claims([x for x in self.buffers if x.ndim is None])  # reused at any point
+        self.lines = [*numbers, *scratch, *body, "not_unrolled()", "return True"]
 
-    def _claims(self, loop: Loop) -> list[str]:
-        """Take back the weights that BLAS's threads have read, before a loop updates them.
+    def _claims(self, buffers: list[Buffer]) -> list[str]:
+        """Take back from BLAS's threads those buffers that they use, before writing over them.
 
         A tight loop asks for many cache lines at once. A long one would wait for each in turn.
         """
         products = [s for s in self.plan.stages if isinstance(s, Product) and s.by_blas]
-        read = {view.buffer for stage in products for view in (stage.left, stage.right)}
-        lines = []
-        for buffer in dict.fromkeys(s.target.buffer for s in loop.statements):
-            if buffer in read and buffer in self.plan.replaced:
-                header = f"for i0 in range(0, {buffer.size}, {LINE // buffer.dtype.itemsize}):"
-                lines.append(block(header, [f"claim({buffer.name}, i0)"]))
-        return lines
+        shared = {view.buffer for stage in products for view in stage[:3]}
+        header = "for i0 in range(0, {}, {}):"
+        return [
+            block(header.format(x.size, LINE // x.dtype.itemsize), [f"claim({x.name}, i0)"])
+            for x in buffers
+            if x in shared
+        ]
 
     def _element(self, view: View) -> str:
         self.buffers[view.buffer] = None

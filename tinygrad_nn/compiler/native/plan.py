@@ -55,9 +55,9 @@ class Plan(Schedule):
             if i == last:
                 self.closed = len(self.stages)
 
-        self.replaced = {self.views[old].buffer for _, old in stores if old is not None}
-        self.outputs = [self._out_of(x) for x in outputs]
-        stores = [(self._out_of(x), old) for x, old in stores]
+        replaced = {self.views[old].buffer for _, old in stores if old is not None}
+        self.outputs = [self._out_of(replaced, x) for x in outputs]
+        stores = [(self._out_of(replaced, x), old) for x, old in stores]
         fallible = [i + 1 for i, s in enumerate(self.stages) if isinstance(s, Check | InNumPy)]
         self.closed = max(fallible, default=0)
         self.late_stores: list[tuple[str, Any]] = []
@@ -78,10 +78,9 @@ class Plan(Schedule):
 
     # Memory
 
-    def _out_of(self, x: Any) -> Any:
+    def _out_of(self, replaced: set[Buffer], x: Any) -> Any:
         """Copy an output that is a view of an input which is about to be overwritten."""
-        view = self.views.get(x) if isinstance(x, Variable) else None
-        if view is None or view.buffer not in self.replaced:
+        if not (isinstance(x, Variable) and x in self.views and self.views[x].buffer in replaced):
             return x
         copy = dataclasses.replace(x)
         self._lower(Instruction(copy, logic.detach if x.is_number else shape.copy, (x,), {}))

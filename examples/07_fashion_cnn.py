@@ -7,7 +7,7 @@ import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 
 options = fashion_mnist.options(__doc__)
-images, tests, epochs, goal = (1500, 300, 1, 0.6) if options.quick else (60_000, 10_000, 3, 0.90)
+images, tests, epochs, goal = (1500, 300, 1, 0.6) if options.quick else (60_000, 10_000, 4, 0.90)
 X, y = fashion_mnist.read(options.data, "train", images)
 
 tn.seed(0)

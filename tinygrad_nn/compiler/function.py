@@ -121,7 +121,8 @@ class Compiled:
                 break
 
         # A branch that has just gone another way may be a test for NaN, so then do not guess.
-        why = None if declined.error else self._trace(args, kwargs, declined is DUE, not attempts)
+        is_due, defers = declined is DUE, not attempts
+        why = None if declined.error else self._trace(args, kwargs, is_due, defers)
         if isinstance(why, Entry):
             self._keep([why, *self._entries])
             result = why.call(args, kwargs)

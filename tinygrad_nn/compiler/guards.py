@@ -12,7 +12,6 @@ from tinygrad_nn.compiler.place import ATOMS, MISSING, Kind, Place
 from tinygrad_nn.compiler.reach import extras_of
 from tinygrad_nn.compiler.watch import Watch
 from tinygrad_nn.engine.mode import mode
-from tinygrad_nn.optim.optimizer import Optimizer
 from tinygrad_nn.tracing.program import Variable
 
 
@@ -117,7 +116,7 @@ class Guards:
             self.require(f"len({name}.__dict__) == {len(vars(value))}")
         if not place.loose and isinstance(value, tuple):
             return
-        if isinstance(place.contents, dict) and value and not _is_slots(place):
+        if isinstance(place.contents, dict) and value:
             self.require(f"[*{name}] == {self.space.name_of([*value])}")
         else:
             self.require(f"len({name}) == {length}")
@@ -173,9 +172,3 @@ class Guards:
         if len(loose) > 1 and any(watch in distinct for watch in loose):
             ids = ", ".join(f"id({self.object(watch.place)})" for watch in loose)
             self.require(f"len({{{ids}}}) == {len(loose)}")
-
-
-def _is_slots(place: Place) -> bool:
-    """Tell whether this is an optimiser's dict for a parameter, whose order does not matter."""
-    parent = place.parent
-    return parent is not None and parent.key == "slots" and isinstance(parent.holder, Optimizer)

@@ -71,9 +71,6 @@ class LinkedWriter(Writer):
     def expression(self, step: Instruction, operands: Sequence[str]) -> str:
         """Prefer the op's forward function where that is quicker than NumPy's own."""
         op, ranks = step.op, [np.ndim(example_of(x)) for x in step.operands]
-        if op is JOIN:
-            packing = self.space.name_of(step.settings["packing"], str(step.result.name).upper())
-            return f"{packing}.join({', '.join(operands)})"
         if op is products.matmul and ranks == [2, 2]:
             return f"{operands[0]}.dot({operands[1]})"  # it starts up sooner than @
         is_along_matrix = op in (reduce.SUM, reduce.MAX) and step.settings.get("axis")
@@ -98,7 +95,10 @@ class _ThriftyWriter(LinkedWriter):
         self.last_update = _last_update(program.instructions)
 
     def expression(self, step: Instruction, operands: Sequence[str]) -> str:
-        """Multiply matrices of a modest size in the way that BLAS is quickest at."""
+        """Spell what only this back end does: joining arrays, and multiplying in halves."""
+        if step.op is JOIN:
+            packing = self.space.name_of(step.settings["packing"], str(step.result.name).upper())
+            return f"{packing}.join({', '.join(operands)})"
         if step.op is products.matmul and blas.is_worth_halving(*map(example_of, step.operands)):
             name = self.space.name_of(blas.dot_in_halves, "dot_in_halves")
             return f"{name}({', '.join(operands)})"

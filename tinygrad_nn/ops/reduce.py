@@ -53,9 +53,8 @@ def _sum_rule(g: Array, y: Array, x: Array, *, axis: Axes, keepdims: bool) -> Ar
 
 
 def _mean(x: Array, *, axis: Axes, keepdims: bool) -> Array:
-    if x.dtype == np.float16:  # widen before adding, as NumPy does
-        return _mean(x.astype(np.float32), axis=axis, keepdims=keepdims).astype(x.dtype)
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    if x.dtype.char not in "fd":
+        return x.mean(axis, keepdims=keepdims)  # NumPy widens these before it adds
     return SUM(x, axis=axis, keepdims=keepdims) / _count(x, axis)
 
 

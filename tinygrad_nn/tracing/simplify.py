@@ -59,7 +59,7 @@ def simplify(program: Program, outputs: Sequence[Any]) -> tuple[Program, list[An
             step = _with_plain_minus(step, made)
         earlier = _unchanged_operand(step, made)
         if earlier is None and step.op not in RANDOM_OPS:
-            earlier = seen.setdefault(_work(step), step.result)
+            earlier = seen.setdefault(_key((step.op, step.operands, step.settings)), step.result)
         if earlier is None or earlier is step.result:
             made[step.result] = step
         else:
@@ -85,10 +85,6 @@ def _needed(steps: list[Instruction], outputs: Sequence[Any]) -> list[Instructio
             live.update(step.reads)
             kept.append(step)
     return kept[::-1]
-
-
-def _work(step: Instruction) -> Hashable:
-    return step.op, _key(step.settings) if step.settings else None, *map(_key, step.operands)
 
 
 def _key(x: Any) -> Hashable:

@@ -45,13 +45,11 @@ class Kernel:
 
         A tight loop asks for many cache lines at once. A long one would wait for each in turn.
         """
-        products = [s for s in self.plan.stages if isinstance(s, Product) and s.by_blas]
-        shared = {view.buffer for stage in products for view in stage[:3]}
         header = "for i0 in range(0, {}, {}):"
         return [
             block(header.format(x.size, LINE // x.dtype.itemsize), [f"claim({x.name}, i0)"])
             for x in buffers
-            if x in shared
+            if x in self.plan.used_by_blas
         ]
 
     def _element(self, view: View) -> str:

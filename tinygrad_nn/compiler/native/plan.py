@@ -36,6 +36,7 @@ class Plan(Schedule):
         self.prologue: list[Instruction] = []  # what NumPy can do before any kernel runs
         self.held: dict[Variable, str] = {}  # the variables that Python has, by name
         self.permuted: set[Variable] = set()  # those that it has with their axes in another order
+        self.used_by_blas: set[Buffer] = set()
         self._ready: dict[Variable, int] = {}  # from which stage on
         self._stored = {x for x, _ in stores if isinstance(x, Variable)}
         for x in program.inputs:
@@ -254,6 +255,7 @@ class Plan(Schedule):
         if by_blas:
             a, b = (x if x.is_dense() else self._contiguous(x) for x in (a, b))
             self.append(Product(c, a, b, by_blas), [a, b], c)
+            self.used_by_blas |= {a.buffer, b.buffer, c.buffer}
         else:
             # Vectors run along the rows of the right-hand matrix, so (AB)ᵀ = BᵀAᵀ may be quicker.
             swapped = (c.along([1, 0]), b.along([1, 0]), a.along([1, 0]))
